@@ -1,0 +1,1 @@
+"""Fast, self-tuning echo state networks."""
