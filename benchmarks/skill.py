@@ -23,6 +23,7 @@ UNITS = 500
 
 def millpond(train, rows_per_lyapunov, seed):
     from millpond import ESNForecaster
+    from millpond.errors import DivergenceError
 
     model = ESNForecaster(random_state=seed).fit(train)
 
@@ -32,7 +33,7 @@ def millpond(train, rows_per_lyapunov, seed):
             try:
                 rows[:reach] = model.forecast(reach, history=history)
                 break
-            except (ArithmeticError, RuntimeError):  # A run that diverges is scored on its earlier rows.
+            except DivergenceError:  # A run that diverges is scored on its earlier rows.
                 reach = reach * 9 // 10
         return rows
 
