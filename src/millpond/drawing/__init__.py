@@ -1,0 +1,1 @@
+"""From descriptions to networks: all random draws happen here."""

@@ -1,0 +1,1 @@
+"""Running circuits over time, in open or closed loop."""

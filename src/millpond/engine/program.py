@@ -1,0 +1,258 @@
+"""Translating a circuit into the instructions and pools of `kernels.loop`."""
+
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from millpond.arrays import Floats, Ints, VectorFunction
+from millpond.engine.terms import Terms, padded
+from millpond.kernels import loop
+from millpond.kernels.activations import CODES
+from millpond.kernels.loop import MIXED, NONE, OPERANDS
+from millpond.kernels.tiles import TILE
+from millpond.network import NOWHERE, Activation, Block, Circuit, Network, is_identity
+
+_CACHE_LINE = 64
+_programs: "weakref.WeakKeyDictionary[Circuit, Program]" = weakref.WeakKeyDictionary()
+
+
+def aligned_zeros(size: int, dtype: Any) -> Floats:
+    """Zeros that start on a cache line, so that no tile straddles two more than it must."""
+    itemsize = np.dtype(dtype).itemsize
+    spare = np.zeros(size + _CACHE_LINE // itemsize, dtype)
+    start = -spare.ctypes.data % _CACHE_LINE // itemsize
+    return spare[start : start + size]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A Python function to apply in place to a stretch of the memory, or of the features for an output."""
+
+    function: VectorFunction
+    where: slice
+    on_output: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    ops: Ints
+    indices: Ints
+    weights: Floats
+    affine: Floats
+    calls: tuple[Call, ...]
+    memory_size: int
+    feature_size: int
+    state_addresses: Ints  # Where each unit of each lane lies in the memory.
+    state_layout: Ints  # For each element of the lanes' memory, the unit whose value it starts with.
+    step_cost: int  # Multiplications, roughly.
+
+
+def program_for(circuit: Circuit) -> Program:
+    """The circuit's program, which lives exactly as long as the circuit."""
+    if circuit not in _programs:
+        _programs[circuit] = _Assembler(circuit).assemble()
+    return _programs[circuit]
+
+
+def pack_readouts(circuit: Circuit, readouts: Floats) -> Floats:
+    """(readouts, *circuit.readout_shape) in the layout of the READOUT instruction."""
+    if readouts.shape[1:] != circuit.readout_shape:
+        raise ValueError(
+            f"The readout has shape {readouts.shape[1:]}; the network needs {circuit.readout_shape}."
+        )
+    shape = (*readouts.shape[:3], padded(circuit.features) + TILE)
+    packed = aligned_zeros(int(np.prod(shape)), np.float64).reshape(shape)
+    packed[..., : circuit.features] = readouts[..., 1:]
+    packed[..., -TILE] = readouts[..., 0]
+    return packed.reshape(len(readouts), -1)
+
+
+class _InLane(int):
+    """An operand that counts from the start of the lane's memory."""
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.parts: list[Any] = []
+        self.size = 0
+
+    def add(self, *parts: Any) -> int:
+        start = self.size
+        self.parts += [np.ravel(part) for part in parts]
+        self.size += sum(np.size(part) for part in parts)
+        return start
+
+
+class _Assembler:
+    """A lane's memory holds its inputs, a one for the bias, and each block's state followed by a spare tile."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+        network = circuit.networks[0]
+        self.sizes = [block.units for block in network.blocks]
+        starts = np.cumsum(
+            [padded(network.inputs + 1)] + [padded(size) + TILE for size in self.sizes]
+        ).tolist()
+        self.block_starts, self.lane_size = starts[:-1], starts[-1]
+        self.state_addresses = [
+            start + np.arange(size) for start, size in zip(starts, self.sizes, strict=False)
+        ]
+        self.signal_addresses = np.concatenate([np.arange(network.inputs), *self.state_addresses])
+        self.scratch = self.lane_size * circuit.wiring.lanes
+        self.spare = self.scratch + padded(max(self.sizes)) + TILE
+        self.output_start = padded(circuit.features) + 2 * TILE
+        self.indices, self.weights, self.affine = _Pool(), _Pool(), _Pool()
+        self.calls: list[Call] = []
+        self.ops: list[tuple[int, ...]] = []
+
+    def assemble(self) -> Program:
+        circuit, lanes = self.circuit, self.circuit.wiring.lanes
+        bodies = [self._network(network) for network in circuit.networks]
+        rows = []
+        for lane in range(lanes):
+            group = lane % len(bodies)
+            for op in (self._read(lane), *bodies[group], *self._emit(lane, group)):
+                placed = [
+                    value + lane * self.lane_size if isinstance(value, _InLane) else value for value in op
+                ]
+                rows.append(placed + [0] * (OPERANDS - len(op)))
+        weights = aligned_zeros(self.weights.size, circuit.dtype)
+        np.concatenate(self.weights.parts, out=weights)
+        layout = np.zeros(self.lane_size, np.intp)
+        for start, size, first in zip(
+            self.block_starts, self.sizes, np.cumsum([0, *self.sizes]), strict=False
+        ):
+            layout[start : start + size + TILE] = first + np.arange(size + TILE) % size
+        lane_numbers = np.arange(lanes)[:, None]
+        return Program(
+            ops=np.array(rows, np.int64),
+            indices=np.concatenate(self.indices.parts).astype(np.int32),
+            weights=weights,
+            affine=np.concatenate(self.affine.parts),
+            calls=tuple(self.calls),
+            memory_size=self.spare + TILE,
+            feature_size=self.output_start + padded(circuit.readout_shape[1]),
+            state_addresses=np.concatenate(self.state_addresses) + lane_numbers * self.lane_size,
+            state_layout=(layout + lane_numbers * circuit.units).ravel(),
+            step_cost=lanes
+            * (len(weights) // len(bodies) + circuit.features * (8 + circuit.readout_shape[1])),
+        )
+
+    def _read(self, lane: int) -> tuple[int, ...]:
+        columns = self.circuit.wiring.columns[lane]
+        wired = columns != NOWHERE
+        # The last input reads nothing and is shifted to one: the bias is its weight.
+        affine = np.array([[0.0, 0.0]] * len(columns) + [[-1.0, 1.0]])
+        affine[:-1][wired] = np.column_stack(
+            [self.circuit.shift[columns[wired]], 1 / self.circuit.scale[columns[wired]]]
+        )
+        return (
+            loop.READ,
+            _InLane(0),
+            len(columns) + 1,
+            self.indices.add(columns, NONE),
+            self.affine.add(affine),
+        )
+
+    def _emit(self, lane: int, group: int) -> list[tuple[int, ...]]:
+        circuit, start = self.circuit, self.output_start
+        outputs, activation = circuit.wiring.outputs[lane], circuit.output_activation
+        first_weight = group * len(outputs) * (padded(circuit.features) + TILE)
+        code = CODES["identity" if callable(activation) else activation]
+        ops = [
+            (loop.RECORD, lane, circuit.features),
+            (loop.READOUT, start, len(outputs), circuit.features, first_weight, code),
+        ]
+        if callable(activation):
+            ops.append(self._call(Call(activation, slice(start, start + len(outputs)), on_output=True)))
+        pairs = self.indices.add(np.column_stack([outputs, circuit.wiring.bases[outputs]]))
+        return [*ops, (loop.WRITE, start, len(outputs), pairs)]
+
+    def _call(self, call: Call) -> tuple[int, ...]:
+        self.calls.append(call)
+        return loop.CALL, len(self.calls) - 1, call.on_output
+
+    def _network(self, network: Network) -> list[tuple[int, ...]]:
+        self.ops = []
+        for index, block in enumerate(network.blocks):
+            self._block(network, index, block)
+        self._show(network)
+        if len(network.products):
+            self.ops.append((loop.MULTIPLY, len(network.products), self.indices.add(network.products)))
+        return self.ops
+
+    def _block(self, network: Network, index: int, block: Block) -> None:
+        terms, start, state = Terms(block.units), NONE, _InLane(self.block_starts[index])
+        addresses = self.signal_addresses[block.sources]
+        terms.add(
+            block.drive, addresses, wraps=any(np.array_equal(addresses, own) for own in self.state_addresses)
+        )
+        if not is_identity(block.input_activation):
+            self._activate(terms, start, block.input_activation)
+            terms, start = Terms(block.units), self.scratch
+        terms.add(block.bias[:, None], np.array([network.inputs]), wraps=False)
+        terms.add(block.recurrent, self.state_addresses[index], wraps=True)
+        self._activate(terms, start, block.activation, None if (block.leak == 1).all() else block.leak, state)
+        self.ops.append((loop.COMMIT, state, block.units, self.scratch))
+
+    def _show(self, network: Network) -> None:
+        """Copy each run of neighbouring features, in rising order since a copy may overshoot."""
+        owners = np.searchsorted(network.offsets, network.shown, side="right") - 1
+        breaks = np.flatnonzero((np.diff(network.shown) != 1) | (np.diff(owners) != 0)) + 1
+        for first, stop in zip([0, *breaks], [*breaks, len(owners)], strict=True):
+            owner, source = owners[first], int(self.signal_addresses[network.shown[first]])
+            if owner < 0 or is_identity(network.blocks[owner].state_activation):
+                self.ops.append((loop.SHOW, first, stop - first, _InLane(source)))
+                continue
+            block, state = network.blocks[owner], self.block_starts[owner]
+            self._activate(Terms(block.units), _InLane(state), block.state_activation)
+            self.ops.append((loop.SHOW, first, stop - first, self.scratch + source - state))
+
+    def _activate(
+        self, terms: Terms, start: int, activation: Activation, leak: Floats | None = None, state: int = NONE
+    ) -> None:
+        """Leave f(start + terms), mixed with the old state by `leak`, in the scratch."""
+        if terms.scattered or callable(activation):
+            self._update(terms, start, "identity", None, NONE)
+            if terms.scattered:
+                indices, weights = terms.gather_pools()
+                pools = self.indices.add(indices), self.weights.add(weights)
+                self.ops.append(
+                    (loop.GATHER, self.scratch, padded(terms.units) // TILE, _InLane(0), *pools, self.spare)
+                )
+            terms, start = Terms(terms.units), self.scratch
+        if callable(activation):
+            self.ops.append(self._call(Call(activation, slice(start, start + terms.units), on_output=False)))
+            activation = "identity"
+        self._update(terms, start, activation, leak, state)
+
+    def _update(
+        self, terms: Terms, start: int, activation: str | Ints, leak: Floats | None, state: int
+    ) -> None:
+        units, size = terms.units, padded(terms.units)
+        codes = np.full(units, CODES[activation]) if isinstance(activation, str) else activation
+        by_tile = codes[np.minimum(np.arange(size), units - 1)].reshape(-1, TILE)
+        mixed = (by_tile != by_tile[:, :1]).any(axis=1)
+        lines = [
+            *terms.column_weights,
+            *terms.diagonal_weights,
+            codes[None],
+            *([] if leak is None else [leak[None]]),
+        ]
+        weights = np.zeros((sum(map(len, lines)), size))
+        np.concatenate(lines, out=weights[:, :units])
+        columns, diagonals = sum(map(len, terms.column_weights)), sum(map(len, terms.diagonal_weights))
+        # Only a tile of mixed activations carries its line of codes.
+        kept = np.ones((size // TILE, len(weights)), bool)
+        kept[:, columns + diagonals] = mixed
+        per_tile = np.vstack([*terms.diagonal_addresses, np.where(mixed, MIXED, by_tile[:, 0])])
+        pools = (
+            self.indices.add(*terms.column_addresses, per_tile.T),
+            self.weights.add(weights.reshape(len(weights), -1, TILE).swapaxes(0, 1)[kept]),
+        )
+        old = NONE if leak is None else state
+        self.ops.append(
+            (loop.UPDATE, self.scratch, units, _InLane(0), *pools, start, old, columns, diagonals)
+        )

@@ -1,0 +1,158 @@
+"""One open-loop pass over a record, in blocks of rows and on every core.
+
+A reservoir forgets its start, so a thread can begin in the middle of a sequence from a state found by starting a
+little earlier. That state is then compared with the one in which the thread before it really ended, and the
+share is done again if they differ. The result is therefore exact to rounding for any reservoir.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from millpond.arrays import Floats, Ints
+from millpond.engine.noise import Noise
+from millpond.engine.program import program_for
+from millpond.engine.record import Record
+from millpond.engine.runner import Runner, plan
+from millpond.kernels import loop
+from millpond.network import Circuit
+from millpond.runtime.progress import checkpoint
+from millpond.runtime.threads import in_threads
+
+Result = TypeVar("Result")
+
+COST_PER_THREAD = 5_000_000  # Multiplications below which a thread costs more than it saves.
+_FIRST_LEAD = 96
+_NOISY_VALUES = 2**18
+
+
+def agree(first: Floats, second: Floats) -> bool:
+    """Whether two states differ by rounding alone."""
+    with np.errstate(invalid="ignore"):
+        return bool(
+            np.abs(first - second).max() <= 32 * np.finfo(first.dtype).eps * max(1.0, np.abs(first).max())
+        )
+
+
+@dataclass
+class Share:
+    """A thread's rows. `state` is the state before the next row that it will run."""
+
+    runner: Runner
+    record: Record
+    noise: Noise | None
+    start: int
+    stop: int
+    state: Floats
+    initial: Floats | None  # The state before each sequence, if not zero.
+    final: Floats | None  # Receives the state after each sequence.
+
+    def blocks(self, size: int) -> Iterator[tuple[int, int]]:
+        for start in range(self.start, self.stop, size):
+            checkpoint()
+            yield start, min(start + size, self.stop)
+
+    def advance(
+        self,
+        start: int,
+        stop: int,
+        *,
+        readouts: Floats | None = None,
+        into: Floats | None = None,
+        at: int = 0,
+        column: int = 0,
+    ) -> Floats:
+        """Run the next rows, and return what was fed to them.
+
+        From row `at` on, `into` receives the outputs if there are `readouts`, and otherwise the features.
+        """
+        record, bounds = self.record, self.record.bounds
+        given, fed = record.given[start:stop], record.fed[start:stop]
+        if self.noise is not None:
+            keys = record.keys(np.arange(start, stop))
+            given, fed = self.noise.added(given, keys, 0), self.noise.added(fed, keys, given.shape[1])
+        first, last = record.sequence_of(np.array([start, stop - 1])).tolist()
+        edges = np.concatenate([[start], bounds[first + 1 : last + 1], [stop]]) - start
+        runs = plan(edges[1:] - edges[:-1], edges[:-1], edges[:-1])
+        states = (
+            self.runner.circuit.rest(len(runs))
+            if self.initial is None
+            else self.initial[first : last + 1].copy()
+        )
+        if start > bounds[first]:
+            states[0] = self.state
+        if into is None:
+            states = self.runner.run(runs, states, given, fed)
+        elif readouts is None:
+            runs[:, loop.RECORD_ROW] = edges[:-1] + at
+            states = self.runner.run(runs, states, given, fed, record=into, record_column=column)
+        else:
+            runs[:, loop.OUT_ROW] = edges[:-1] + at
+            states = self.runner.run(runs, states, given, fed, readouts=readouts, out=into)
+        self.state = states[-1]
+        if self.final is not None:
+            ended = len(runs) - (stop < bounds[last + 1])
+            self.final[first : first + ended] = states[:ended]
+        return fed
+
+    def find_state(self) -> bool:
+        """Start ever earlier until the state before `start` no longer depends on where; false if it always does."""
+        sequence_start = int(self.record.bounds[self.record.sequence_of(self.start)])
+        lead, previous = _FIRST_LEAD, None
+        while self.start > sequence_start and lead <= max(self.stop - self.start, _FIRST_LEAD):
+            first = max(self.start - lead, sequence_start)
+            self.state = np.zeros_like(self.state)
+            size = lead if self.noise is None else max(1, _NOISY_VALUES // len(self.noise.sizes))
+            for start in range(first, self.start, size):
+                self.advance(start, min(start + size, self.start))
+            if first == sequence_start or (previous is not None and agree(previous, self.state)):
+                return True
+            lead, previous = 2 * lead, self.state
+        return self.start == sequence_start
+
+
+def _cuts(record: Record, shares: int) -> Ints:
+    """Equal shares, moved to the start of a sequence where one is near."""
+    cuts = np.linspace(0, len(record), shares + 1).astype(np.int64)
+    starts = record.bounds[record.sequence_of(cuts)]
+    return np.unique(np.where(cuts - starts < len(record) / shares / 10, starts, cuts))
+
+
+def sweep(
+    circuit: Circuit,
+    record: Record,
+    work: Callable[[Share], Result],
+    jobs: int,
+    *,
+    noise: Noise | None = None,
+    initial: Floats | None = None,
+    final: Floats | None = None,
+    extra_cost: float = 0,
+) -> list[Result]:
+    """Call `work` on each share of the rows; it must advance through all of them, and may be called twice.
+
+    `initial` and `final` are (sequences, lanes, units). `extra_cost` is the multiplications per row in `work`.
+    """
+    program = program_for(circuit)
+    worthwhile = int(len(record) * (program.step_cost + extra_cost) / COST_PER_THREAD)
+    spans = list(pairwise(_cuts(record, 1 if program.calls else max(1, min(jobs, worthwhile))).tolist()))
+
+    def attempt(span: tuple[int, int], known: Floats | None = None) -> tuple[Floats, Result, Floats] | None:
+        share = Share(Runner(circuit), record, noise, *span, circuit.rest()[0], initial, final)
+        if known is not None:
+            share.state = known
+        elif not share.find_state():
+            return None
+        return share.state, work(share), share.state
+
+    results, state = [], circuit.rest()[0]
+    for span, done in zip(spans, in_threads(attempt, spans, jobs), strict=True):
+        if done is None or not (span[0] in record.bounds or agree(state, done[0])):
+            done = attempt(span, state)
+        assert done is not None
+        _, result, state = done
+        results.append(result)
+    return results

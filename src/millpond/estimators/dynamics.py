@@ -1,0 +1,131 @@
+"""A fitted forecaster's networks, and running them on from a history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from millpond.arrays import Floats
+from millpond.engine import runs
+from millpond.engine.record import Record
+from millpond.errors import DivergenceError
+from millpond.estimators.frames import IndexEnd
+from millpond.estimators.framing import Framing, Series
+from millpond.estimators.inputs import Form
+from millpond.runtime.memory import require_memory
+from millpond.storage.tree import storable
+from millpond.training.trained import Trained
+
+_OUT_OF_RANGE = 100  # Times the data's range.
+_UNSETTLED = 0.5  # How far a first forecast may depend on the state before its history, as a share of the data's range.
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Origins:
+    """Where forecasts start, one per sequence."""
+
+    states: tuple[Floats, ...]  # Per member, (sequences, lanes, units), before reading `last`.
+    last: Floats  # The last row of each tape.
+    parameters: Floats
+    form: Form
+    ends: tuple[IndexEnd | None, ...]
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    members: tuple[Trained, ...]
+    framing: Framing
+    inputs: Form
+    covariates: Form | None
+    bounds: Floats  # (2, outputs): the lowest and highest values in training.
+    origins: Origins  # The ends of the training sequences.
+
+    @property
+    def spread(self) -> Floats:
+        """The range of each column of the tape, or its size where it is constant."""
+        low, high = self.bounds
+        return np.where(high - low > 1e-9 * np.abs(high), high - low, 1 + np.abs(high))
+
+    def warm_up(self, series: Series, jobs: int) -> tuple[tuple[Floats, ...], Floats]:
+        """Each member's states after the histories, and the histories' last rows."""
+        tapes, given = self.framing.frame(series)
+        record, last = self.framing.record(tapes, given), np.array([tape[-1] for tape in tapes])
+        states = tuple(runs.last_states(member.circuit, record, jobs) for member in self.members)
+        if record.lengths.min() < self.members[0].recipe.washout:
+            self._require_settled(record, states[0], last, np.array([rows[-1] for rows in given]), jobs)
+        return states, last
+
+    def _require_settled(
+        self, record: Record, states: Floats, last: Floats, given: Floats, jobs: int
+    ) -> None:
+        """A history shorter than the washout is fine, unless the forecast still depends on what came before it."""
+        member, count = self.members[0], len(last)
+        other = runs.last_states(
+            member.circuit, record, jobs, initial=np.repeat(self.origins.states[0][-1:], count, axis=0)
+        )
+        tape = np.repeat(np.vstack([last, last])[:, None], 2, axis=1)
+        runs.closed_loop(
+            member.circuit,
+            member.weights[None],
+            np.vstack([states, other]),
+            tape,
+            given,
+            np.tile(np.arange(count), 2),
+        )
+        gaps = np.abs(tape[:count, 1] - tape[count:, 1]) / self.spread
+        if not gaps.max() <= _UNSETTLED:
+            rows = self.framing.stride * (
+                1 + np.array([record.lengths[np.argmax(gaps.max(axis=1))], member.recipe.washout])
+            )
+            raise ValueError(
+                f"A history of {rows[0]} rows is too short for this model: the forecast would depend on the unknown "
+                f"rows before it. Give about {rows[1]}, or fit with a shorter washout."
+            )
+
+    def run(self, origins: Origins, future: list[Floats], horizon: int, jobs: int) -> Floats:
+        """The members' mean forecast, (sequences, horizon, channels). `future` holds each sequence's covariates."""
+        framing, count = self.framing, len(origins.last)
+        steps = -(-horizon // framing.stride)
+        require_memory(
+            24.0 * count * steps * origins.last.shape[1],
+            f"A forecast of {horizon:,} rows",
+            "Shorten the horizon.",
+        )
+        # A last step that reaches past the horizon is given the last covariates again.
+        future = [
+            np.pad(rows, ((0, steps * framing.stride - horizon), (0, 0)), "edge")
+            if rows.size
+            else np.zeros((steps * framing.stride, 0))
+            for rows in future
+        ]
+        given = np.concatenate(
+            [framing.given(*pair) for pair in zip(future, origins.parameters, strict=True)]
+        )
+        forecasts = []
+        for member, states in zip(self.members, origins.states, strict=True):
+            tape = np.empty((count, 1 + steps, origins.last.shape[1]))
+            tape[:, 0] = origins.last
+            runs.closed_loop(
+                member.circuit, member.weights[None], states, tape, given, np.arange(count) * steps, jobs
+            )
+            self._require_sane(tape)
+            forecasts.append(framing.values(tape[:, 1:])[:, :horizon])
+        return forecasts[0] if len(forecasts) == 1 else np.mean(forecasts, axis=0)
+
+    def _require_sane(self, tape: Floats) -> None:
+        framing, start = self.framing, tape[:, :1]
+        reach = _OUT_OF_RANGE * self.spread
+        # A differenced channel may go anywhere, as long as its steps stay sane.
+        reach[np.flatnonzero(np.isin(np.arange(framing.width) % framing.channels, framing.differenced))] = (
+            np.finfo(float).max / 4
+        )
+        low, high = np.fmin(self.bounds[0], start) - reach, np.fmax(self.bounds[1], start) + reach
+        later = tape[:, 1:]
+        if later.min() >= low.max() and later.max() <= high.min():
+            return
+        for sequence, step in np.argwhere(~((later >= low) & (later <= high)).all(axis=2))[:1]:
+            raise DivergenceError(
+                f"The forecast{f' of sequence {sequence}' if len(tape) > 1 else ''} diverged at step {step * framing.stride + 1}. "
+                'Raise the ridge, add training noise, or leave the settings at "auto", which rejects unstable models.'
+            )

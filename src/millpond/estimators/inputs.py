@@ -1,0 +1,175 @@
+"""Reading the user's data as sequences of float rows, and giving results back in the same form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from millpond.arrays import Floats
+from millpond.estimators import frames
+from millpond.storage.tree import storable
+
+LARGEST_VALUE = 1e150  # Squares of larger values overflow.
+_CHECKED_AT_ONCE = 2**20
+
+
+@storable
+@dataclass(frozen=True)
+class Form:
+    """How data came, apart from its values."""
+
+    container: str  # "single", "list", or "stack" for an array of sequences.
+    row_shape: tuple[int, ...]  # () for a one-dimensional series.
+    library: str = "numpy"  # Or "pandas", "polars" and the like, or "dict".
+    names: tuple[Any, ...] | None = None
+
+    @property
+    def channels(self) -> int:
+        return int(np.prod(self.row_shape))
+
+    def restore(self, sequences: Sequence[Floats], indexes: Sequence[Any] | None = None) -> Any:
+        shaped = [sequence.reshape(len(sequence), *self.row_shape) for sequence in sequences]
+        if self.library != "numpy":
+            pairs = zip(shaped, indexes or [None] * len(shaped), strict=True)
+            shaped = [frames.build(self.library, values, self.names, index) for values, index in pairs]
+        return (
+            shaped[0]
+            if self.container == "single"
+            else np.stack(shaped)
+            if self.container == "stack"
+            else shaped
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    name: str
+    sequences: list[Floats]  # Each (time, channels), float64.
+    form: Form
+    indexes: list[Any]  # Each sequence's pandas index, or None.
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(sequence) for sequence in self.sequences]
+
+    def like(self, fitted: Form, owner: str) -> "Data":
+        """The data with the channels that `owner` was fitted on: by name where both have names."""
+        form, wanted = self.form, fitted.names
+        if wanted and form.names and form.row_shape and fitted.row_shape and wanted != form.names:
+            if absent := [name for name in wanted if name not in form.names]:
+                raise ValueError(
+                    f"{self.name} lacks the columns {absent} that {owner} was fitted on; it has {list(form.names)}."
+                )
+            order = [form.names.index(name) for name in wanted]
+            form = replace(form, names=wanted, row_shape=(len(order),))
+            return replace(self, sequences=[sequence[:, order] for sequence in self.sequences], form=form)
+        if form.channels != fitted.channels:
+            hint = "Reshape your data to (time, channels)"
+            if self.lengths[0] == fitted.channels:
+                hint += ": it looks transposed" if form.row_shape else ": pass a single step as row[None, :]"
+            raise ValueError(
+                f"{self.name} has {form.channels} features, but {owner} is expecting {fitted.channels} features as input. {hint}."
+            )
+        return self
+
+    def require_lengths(self, lengths: list[int], reason: str) -> "Data":
+        if len(lengths) != len(self.lengths):
+            raise ValueError(
+                f"{self.name} has {len(self.lengths)} sequence(s), and needs {len(lengths)}: {reason}."
+            )
+        for index, (own, wanted) in enumerate(zip(self.lengths, lengths, strict=True)):
+            if own != wanted:
+                where = f"Sequence {index} of {self.name}" if len(lengths) > 1 else self.name
+                hint = (
+                    " It looks transposed: arrays are (time, channels)."
+                    if self.form.channels == wanted > 1
+                    else ""
+                )
+                raise ValueError(f"{where} has {own} rows, and needs {wanted}: {reason}.{hint}")
+        return self
+
+
+def _holds_sequences(value: Any, row_axes: int) -> bool:
+    """A list of arrays is several sequences; a list of equally long lists of numbers is one table."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    if not isinstance(value[0], list | tuple):
+        return len(getattr(value[0], "shape", ())) > 0 or isinstance(value[0], dict)
+    return np.ndim(value[0]) > row_axes or len({np.size(item) for item in value}) > 1
+
+
+def _numbers(value: Any, name: str) -> Floats:
+    if sparse.issparse(value):
+        raise TypeError(f"{name} is sparse, and sparse data is not supported. Pass {name}.toarray().")
+    array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    if array.dtype.kind == "c":
+        raise ValueError(
+            f"Complex data not supported: pass the real and imaginary parts of {name} as two channels."
+        )
+    if array.dtype.kind in "mM":
+        raise ValueError(
+            f"{name} holds dates or durations, not numbers. For a dated table, use TableForecaster."
+        )
+    try:
+        return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} must hold numbers: {error}") from None
+
+
+def check_values(rows: Floats, where: str, may_miss: Any = False, names: Sequence[Any] | None = None) -> None:
+    """Refuse the first value that is not a usable number. `may_miss` admits NaN, in all channels or in some."""
+    step = max(1, _CHECKED_AT_ONCE // rows.shape[1])
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        if block.min() >= -LARGEST_VALUE and block.max() <= LARGEST_VALUE:
+            continue
+        for row, column in np.argwhere(~(np.abs(block) <= LARGEST_VALUE) & ~(np.isnan(block) & may_miss))[:1]:
+            value = block[row, column]
+            what = (
+                "NaN"
+                if np.isnan(value)
+                else "infinity"
+                if np.isinf(value)
+                else f"{value:g}, beyond ±{LARGEST_VALUE:g},"
+            )
+            remedy = " Fill the gap, or use TableForecaster, which bridges gaps." if np.isnan(value) else ""
+            raise ValueError(
+                f"{where} contains {what} at row {start + row}, column {names[column] if names else column}.{remedy}"
+            )
+
+
+def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1) -> Data:
+    """Check and convert without copying where possible. An array with more than `row_axes` after time is a stack."""
+    if value is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    container = "list" if _holds_sequences(value, row_axes) else "single"
+    opened = [frames.open_frame(item, name) for item in (value if container == "list" else [value])]
+    arrays = [_numbers(item.values, name) for item in opened]
+    if container == "single" and arrays[0].ndim == row_axes + 2 and len(arrays[0]):
+        container, arrays, opened = "stack", list(arrays[0]), opened * len(arrays[0])
+    form = Form(container, arrays[0].shape[1:], opened[0].library, opened[0].names)
+    sequences = []
+    for index, (array, item) in enumerate(zip(arrays, opened, strict=True)):
+        where = name if container == "single" else f"Sequence {index} of {name}"
+        if not 1 <= array.ndim <= row_axes + 1:
+            raise ValueError(
+                f"{where} has shape {array.shape}; expected (time, channels), or a list or stack of those."
+            )
+        if not array.size:
+            kind = "feature" if len(array) else "sample"
+            raise ValueError(
+                f"{where} is empty: it has 0 {kind}(s) (shape={array.shape}) while a minimum of 1 is required."
+            )
+        own = (
+            replace(form, row_shape=array.shape[1:], names=item.names)
+            if (array.shape[1:], item.names) != (form.row_shape, form.names)
+            else form
+        )
+        rows = array.reshape(len(array), -1)
+        if own is not form:
+            rows = Data(where, [rows], own, []).like(form, "the first sequence").sequences[0]
+        check_values(rows, where, may_miss, form.names)
+        sequences.append(rows)
+    return Data(name, sequences, form, [item.index for item in opened])

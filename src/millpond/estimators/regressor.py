@@ -1,0 +1,249 @@
+"""Mapping input sequences to output sequences."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from millpond.arrays import Floats
+from millpond.descriptions.options import check_among, is_auto
+from millpond.descriptions.recipe import Recipe
+from millpond.engine import runs
+from millpond.engine.record import Record, joined, rows_of
+from millpond.errors import DivergenceError
+from millpond.estimators.base import TunedEstimator
+from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.runtime.threads import count_jobs
+from millpond.storage.tree import storable
+from millpond.training.starter import with_starter
+from millpond.training.task import Task
+from millpond.training.trained import Trained
+from millpond.tuning.selection import needs_validation, select
+from millpond.tuning.space import Space
+
+_OUT_OF_RANGE = 1e4  # In deviations of the training targets, for outputs that are fed back.
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Mapping:
+    members: tuple[Trained, ...]
+    inputs: Form
+    outputs: Form
+    reach: Floats  # (2, outputs): fed-back outputs beyond these bounds have diverged.
+
+
+def fed_back(targets: list[Floats], rest: Floats) -> list[Floats]:
+    """Each step is fed the target of the step before, and the first is fed `rest`."""
+    return [np.vstack([rest, sequence[:-1]]) for sequence in targets]
+
+
+def row_weights(sample_weight: Any, inputs: Data) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = joined(read(sample_weight, "sample_weight").sequences).ravel()
+    if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not weights.any():
+        raise ValueError(
+            "sample_weight needs one weight per row: none negative, and at least one that is not zero."
+        )
+    return weights
+
+
+@storable
+class ESNRegressor(RegressorMixin, TunedEstimator):
+    """An echo state network that maps inputs to outputs, row by row. What is left at "auto" is chosen by validation.
+
+    Parameters
+    ----------
+    reservoir
+        A `Reservoir`, `Deep`, `Wide` or `NVAR`.
+    readout, search
+        A `Readout` and a `Search`.
+    washout
+        The rows at the start of each sequence that are not trained on. "auto" is how long the reservoir takes to
+        forget its start, and at most a fifth of the usual sequence.
+    normalize
+        Scale each input channel by its "std", by its "range", or not at all (None).
+    noise
+        Gaussian noise on the training inputs, relative to each channel's standard deviation.
+    feedback
+        Let the reservoir and the readout read the previous output: the true one in training. "auto" is searched
+        whenever a reservoir option is, and is otherwise off.
+    soft_start
+        Cover the first rows from a cold start with a second readout trained on cold starts. "auto" does so unless
+        every setting, washout included, is fixed.
+    ensemble
+        Average this many networks that differ in their seed.
+    dtype
+        "float64" or "float32", for the states.
+    n_jobs
+        The most cores to use; all by default.
+    random_state
+        The seed.
+
+    Attributes
+    ----------
+    best_params_, trials_, validation_score_, folds_
+        The chosen options, a dict per evaluation, the winner's score, and the folds that it was scored on.
+    """
+
+    def __init__(
+        self,
+        reservoir: Any = None,
+        *,
+        readout: Any = None,
+        search: Any = None,
+        washout: Any = "auto",
+        normalize: Any = "std",
+        noise: Any = 0.0,
+        feedback: Any = "auto",
+        soft_start: Any = "auto",
+        ensemble: int = 1,
+        dtype: Any = "float64",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.reservoir = reservoir
+        self.readout = readout
+        self.search = search
+        self.washout = washout
+        self.normalize = normalize
+        self.noise = noise
+        self.feedback = feedback
+        self.soft_start = soft_start
+        self.ensemble = ensemble
+        self.dtype = dtype
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on one sequence or several. A NaN in `y` is left out, for that output alone."""
+        inputs, outputs = read(X, "X"), read(y, "y", may_miss=True)
+        task, recipe = self._task(inputs, outputs, sample_weight)
+        search, jobs = self._search(), count_jobs(self.n_jobs)
+        soft_start = check_among("soft_start", self.soft_start, ("auto", True, False))
+        if is_auto(soft_start):
+            soft_start = is_auto(recipe.washout) or needs_validation(recipe, search)
+        with self._progress():
+            selection = select(task, recipe, search, self.ensemble, jobs)
+            members = tuple(
+                with_starter(task, member, jobs) if soft_start else member for member in selection.members
+            )
+        mean, deviation = (each[inputs.form.channels :] for each in task.moments.normalization("std"))
+        reach = mean + np.outer([-_OUT_OF_RANGE, _OUT_OF_RANGE], deviation)
+        return self._adopt(Mapping(members, inputs.form, outputs.form, reach), selection, inputs.lengths)
+
+    def _task(self, inputs: Data, outputs: Data, sample_weight: Any) -> tuple[Task, Recipe]:
+        outputs.require_lengths(inputs.lengths, "one for each of X")
+        recipe = self._recipe()
+        task = Task.mapping(
+            Record.of(inputs.sequences, outputs.sequences).weighted(row_weights(sample_weight, inputs))
+        )
+        counts = task.moments.count[inputs.form.channels :]
+        if not counts.all():
+            raise ValueError(
+                f"Column {np.argmin(counts)} of y contains only NaN, so there is nothing to learn it from."
+            )
+        if (counts < len(task.record)).any() and is_auto(recipe.feedback):
+            recipe = replace(recipe, feedback=False)
+        space = Space(recipe, 1)
+        if (
+            {"feedback", "readout__increments"} & space.dimensions.keys()
+            or (usual := space.middle()).feedback
+            or usual.readout.increments
+        ):
+            check_values(task.record.targets, "y, which is fed back,")
+            fed = joined(fed_back(outputs.sequences, task.moments.mean[inputs.form.channels :]))
+            task = replace(task, record=replace(task.record, fed=fed))
+        return task, recipe
+
+    def _settled(self, member: Trained) -> dict[str, Any]:
+        return {"soft_start": member.starter is not None}
+
+    def predict(self, X: Any, *, history: Any = None, y_history: Any = None) -> Any:
+        """One output row per input row, from a cold start.
+
+        `history` holds the inputs just before `X` and removes the transient. With output feedback, `y_history` may
+        give the true outputs for those rows.
+        """
+        model, name, jobs = self._fitted(), type(self).__name__, count_jobs(self.n_jobs)
+        data = read(X, "X").like(model.inputs, name)
+        outputs = [self._simulate(member, data, history, y_history, jobs) for member in model.members]
+        mean = outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0)
+        sequences = np.split(
+            mean.astype(model.members[0].circuit.dtype, copy=False), np.cumsum(data.lengths)[:-1]
+        )
+        form = model.outputs
+        if data.form.library in ("pandas", "polars") and form.library != "dict":
+            form = replace(
+                form,
+                library=data.form.library,
+                names=form.names or tuple(f"y{i}" for i in range(form.channels)),
+            )
+        return replace(
+            form,
+            container=data.form.container,
+            library="numpy" if data.form.container == "stack" else form.library,
+        ).restore(sequences, data.indexes)
+
+    def _simulate(self, member: Trained, data: Data, history: Any, y_history: Any, jobs: int) -> Floats:
+        model, circuit = self.model_, member.circuit
+        if history is None:
+            if y_history is not None:
+                raise ValueError("y_history needs history, the inputs of the same rows.")
+            outputs = member.simulate(Record.of(data.sequences), jobs)
+        else:
+            before = read(history, "history").like(model.inputs, type(self).__name__)
+            if len(before.lengths) != len(data.lengths):
+                raise ValueError(
+                    f"history has {len(before.lengths)} sequence(s) and X has {len(data.lengths)}."
+                )
+            if y_history is None or not circuit.wiring.feeds_back:
+                record = Record.of(
+                    [np.vstack(pair) for pair in zip(before.sequences, data.sequences, strict=True)]
+                )
+                outputs = member.simulate(record, jobs)[
+                    rows_of(record.bounds[:-1] + before.lengths, record.bounds[1:])
+                ]
+            else:
+                known = read(y_history, "y_history").like(model.outputs, type(self).__name__)
+                known.require_lengths(before.lengths, "one for each of history")
+                fed = fed_back(known.sequences, circuit.shift[circuit.wiring.n_given :])
+                states = runs.last_states(circuit, Record.of(before.sequences, fed=fed), jobs)
+                last = np.array([sequence[-1] for sequence in known.sequences])
+                outputs = runs.simulate(
+                    circuit, member.weights[None], Record.of(data.sequences), jobs, initial=states, last=last
+                )[0]
+        if not np.isfinite(outputs.sum()) or circuit.wiring.feeds_back:
+            sane = (
+                (model.reach[0] <= outputs) & (outputs <= model.reach[1])
+                if circuit.wiring.feeds_back
+                else np.isfinite(outputs)
+            )
+            if not sane.all():
+                raise DivergenceError(
+                    f"The prediction diverged at step {np.argmin(sane.all(axis=1))}. Raise the ridge, add training noise, "
+                    "or lower the spectral radius."
+                )
+        return outputs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over all rows of all sequences, averaged over the outputs. Missing targets are left out."""
+        truth = read(y, "y", may_miss=True).like(self._fitted().outputs, type(self).__name__)
+        predicted = read(self.predict(X), "X").require_lengths(truth.lengths, "one for each of y")
+        weights, scores = row_weights(sample_weight, truth), []
+        for wanted, given in zip(joined(truth.sequences).T, joined(predicted.sequences).T, strict=True):
+            known = ~np.isnan(wanted)
+            scores.append(
+                r2_score(
+                    wanted[known], given[known], sample_weight=None if weights is None else weights[known]
+                )
+            )
+        return float(np.mean(scores))

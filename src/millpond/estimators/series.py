@@ -1,0 +1,84 @@
+"""Reading what a forecaster is given beside its series: histories, covariates, parameters and lists of channels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from millpond.arrays import Floats, Ints
+from millpond.estimators.framing import Framing
+from millpond.estimators.inputs import Data, Form, check_values, read
+
+
+def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
+    """The positions, in rising order, of channels given by name, position or a flag each."""
+    listed = [channels] if np.ndim(channels) == 0 else list(channels)
+    if len(listed) == form.channels and all(isinstance(item, bool | np.bool_) for item in listed):
+        listed = np.flatnonzero(listed).tolist()
+    known = {position: position for position in range(form.channels)}
+    known |= {name: position for position, name in enumerate(form.names or ()) if isinstance(name, str)}
+    if not listed or any(item not in known for item in listed):
+        raise ValueError(
+            f"{option} must list channels among {list(form.names or range(form.channels))[:20]}; got {channels!r}."
+        )
+    return np.unique([known[item] for item in listed])
+
+
+def read_covariates(data: Data | None, lengths: list[int]) -> list[Floats]:
+    return [np.zeros((length, 0)) for length in lengths] if data is None else data.sequences
+
+
+def read_parameters(parameters: Any, sequences: int, expected: int | None = None) -> Floats:
+    """(sequences, parameters), from a value or vector for each sequence, or once fitted, from one for all."""
+    if parameters is None:
+        if expected:
+            raise ValueError(
+                f"The model was fitted with {expected} physical parameter(s), so it needs parameters=."
+            )
+        return np.zeros((sequences, 0))
+    if expected == 0:
+        raise ValueError("The model was fitted without physical parameters, so it takes none.")
+    values = np.array(parameters, float)
+    if values.ndim < 2:
+        one_each = values.size == sequences and expected in (None, 1)
+        values = (
+            values.reshape(-1, 1)
+            if one_each
+            else np.tile(values.ravel(), (sequences if expected or not values.ndim else 1, 1))
+        )
+    if (
+        values.ndim != 2
+        or len(values) != sequences
+        or not values.size
+        or values.shape[1] != (expected or values.shape[1])
+    ):
+        raise ValueError(
+            f"parameters has shape {np.shape(parameters)}; expected {expected or 'some'} value(s) for each of {sequences} sequence(s)."
+        )
+    check_values(values, "parameters")
+    return values
+
+
+def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Data:
+    """Sequences with all of the model's channels. Only the observed ones need be given."""
+    data, observed = (
+        read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))),
+        framing.observed,
+    )
+    if min(data.lengths) < framing.stride:
+        raise ValueError(f"{name} needs at least {framing.stride} rows, the stride.")
+    named = bool(fitted.names and data.form.names and data.form.row_shape)
+    if len(observed) < framing.channels and (named or data.form.channels == len(observed)):
+        names = tuple(fitted.names[channel] for channel in observed) if fitted.names else None
+        data = data.like(Form("single", (len(observed),), names=names), "ESNForecaster")
+        sequences = [np.zeros((length, framing.channels)) for length in data.lengths]
+        for whole, part in zip(sequences, data.sequences, strict=True):
+            whole[:, observed] = part
+        library = data.form.library if fitted.names else "numpy"
+        data = replace(
+            data, sequences=sequences, form=replace(fitted, container=data.form.container, library=library)
+        )
+    data = data.like(fitted, "ESNForecaster")
+    for sequence in data.sequences:
+        check_values(sequence, name, ~np.isin(np.arange(framing.channels), observed), data.form.names)
+    return data

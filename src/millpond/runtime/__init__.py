@@ -1,0 +1,1 @@
+"""Threads, memory and progress: what long work needs from the machine and owes the user."""

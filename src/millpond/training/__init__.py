@@ -1,0 +1,1 @@
+"""Reducing a record to statistics, and solving them for a readout."""

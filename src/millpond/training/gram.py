@@ -1,0 +1,55 @@
+"""Normal equations: less than half the cost of QR, for a fixed ridge that is large enough to hide their rounding."""
+
+import math
+
+import numpy as np
+from scipy import linalg
+
+from millpond.arrays import Floats
+from millpond.training.lapack import add_gram
+
+_EPSILON = np.finfo(float).eps
+_TOLERANCE = 0.01  # Of the residual, on the predictions.
+
+
+def is_promising(ridge: float, rows: int, size: int) -> bool:
+    """Whether the ridge stands clear of the rounding in a Gram matrix of features of order one."""
+    return 100 * _EPSILON * rows * math.sqrt(size) < ridge < math.inf
+
+
+class Gram:
+    """The Gram matrix of [1 | features | targets - offset], whose targets are all present."""
+
+    def __init__(self, size: int, offset: Floats) -> None:
+        self.size, self.offset = size, offset
+        self.matrix = np.zeros((size + len(offset),) * 2, order="F")
+
+    def add(self, block: Floats) -> None:
+        """Add rows of [1 | features | targets - offset]."""
+        add_gram(self.matrix, block)
+
+    def absorb(self, other: "Gram") -> None:
+        self.matrix += other.matrix
+
+    def solve(self, ridge: float, intercept: bool) -> Floats | None:
+        """The weights (outputs, 1 + features), or None if rounding may have moved the predictions too far."""
+        size, first = self.size, int(intercept)
+        squares, diagonal = self.matrix.diagonal().copy(), np.arange(first, size)
+        system, moments = self.matrix[:size, :size].copy("F"), self.matrix[size:, :size].T
+        system[diagonal, diagonal] += ridge
+        lower, failed = linalg.lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
+        if failed or not np.isfinite(squares).all():
+            return None
+        weights = linalg.lapack.dpotrs(lower, moments, lower=True)[0]
+        # Each entry is off by about eps times its size. The solve amplifies that by at most 1 / (2 √ridge).
+        scaled = np.sqrt(squares[:size] @ weights**2) + np.sqrt(squares[size:])
+        drift = _EPSILON * scaled * math.sqrt(squares[:size].sum() / ridge)
+        residual = (
+            squares[size:]
+            - np.einsum("ij,ij->j", moments, weights)
+            - ridge * (weights[first:] ** 2).sum(axis=0)
+        )
+        if (drift > _TOLERANCE * np.sqrt(np.maximum(residual - 4 * _EPSILON * scaled**2, 0))).any():
+            return None
+        weights[0] += self.offset
+        return weights.T if intercept else np.column_stack([np.zeros(len(self.offset)), weights.T])

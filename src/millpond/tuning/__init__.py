@@ -1,0 +1,1 @@
+"""Choosing whatever the user left open, on the training record alone."""

@@ -1,0 +1,169 @@
+"""From a recipe with open options to trained networks."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from millpond.arrays import Floats
+from millpond.descriptions.options import check_among, check_count, check_flag, check_kind, is_auto
+from millpond.descriptions.readout import Readout
+from millpond.descriptions.recipe import Recipe
+from millpond.descriptions.search import Search
+from millpond.errors import DivergenceError
+from millpond.runtime import progress
+from millpond.runtime.threads import in_threads
+from millpond.training.fitting import choose_washout, require_room, require_rows, train, washout_limit
+from millpond.training.task import Task
+from millpond.training.trained import Trained
+from millpond.tuning.folds import Fold
+from millpond.tuning.search import SeedSearch, count_evaluations
+from millpond.tuning.space import Space
+from millpond.tuning.stability import runs_freely
+from millpond.tuning.validator import Outcome, Validator, is_open
+
+MAX_MEMBERS = 1000
+_SEARCH_WASHOUT = 200
+_LEAST_ROWS = 8
+_FINAL_TRIES = 4
+_LONG_FREE_RUN = (4, 5000)
+_SIGNIFICANT = 2.0  # Standard errors by which a forecaster must beat the naive forecast.
+
+
+@dataclass
+class Selection:
+    members: list[Trained]
+    states: list[Floats]  # Each member's state after each sequence.
+    trials: list[dict[str, Any]] = field(default_factory=list)
+    score: float | None = None
+    folds: list[Fold] = field(default_factory=list)
+
+
+def needs_validation(recipe: Recipe, search: Search) -> bool:
+    return (
+        Space(recipe, 1).is_open
+        or is_open(check_kind("readout", recipe.readout, Readout).ridge)
+        or search.seeds != 1
+    )
+
+
+def validation_washout(task: Task, recipe: Recipe) -> int:
+    """All candidates share their folds, and so one washout. It also bounds how slowly a chosen reservoir forgets."""
+    space = Space(recipe, len(task.wiring.roles))
+    if not is_auto(recipe.washout):
+        return check_count("washout", recipe.washout, 0)
+    if space.is_open:
+        return min(washout_limit(task.record), _SEARCH_WASHOUT)
+    return choose_washout("auto", task.circuit(space.recipe({})), task.record)
+
+
+def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int) -> Selection:
+    """Choose what is open, and train `ensemble` networks that differ only in their seed."""
+    seeds, ensemble = (
+        check_count("seeds", search.seeds, high=MAX_MEMBERS),
+        check_count("ensemble", ensemble, high=MAX_MEMBERS),
+    )
+    combine = check_among("combine", search.combine, ("best", "mean"))
+    space = Space(recipe, len(task.wiring.roles))
+    middle = space.middle()
+    require_room(middle)
+    if not needs_validation(recipe, search):
+        return _train_ensemble(task, middle, ensemble, math.inf, jobs)
+    washout = validation_washout(task, recipe)
+    require_rows(task.record, washout, _LEAST_ROWS, "to choose settings from")
+    per_patch = check_flag("per_patch", search.per_patch) and bool(space.dimensions)
+    if search.per_patch and not task.independent:
+        raise ValueError("Search(per_patch=True) needs Patches(shared=False).")
+    total = seeds * (
+        count_evaluations(search, len(space.dimensions)) * (task.wiring.lanes if per_patch else 1) + 6
+    )
+    with progress.stage("Searching", total) as advance:
+
+        def search_seed(index: int) -> tuple[list[Outcome], Validator, list[dict[str, Any]]]:
+            template = replace(recipe, random_state=recipe.random_state + index * ensemble)
+            whole = SeedSearch(task, template, search, washout, max(1, jobs // seeds), advance)
+            whole = _with_own_settings_per_patch(whole) if per_patch else whole
+            return *whole.run(), whole.trials
+
+        results = in_threads(search_seed, range(seeds), jobs)
+    kept = results if combine == "mean" else [min(results, key=lambda result: result[0][0].rank)]
+    parts = [_train_finalists(task, finalists, validator, ensemble, jobs) for finalists, validator, _ in kept]
+    return Selection(
+        [member for part in parts for member in part.members],
+        [states for part in parts for states in part.states],
+        [trial for _, _, trials in results for trial in trials],
+        float(np.mean([part.score for part in parts])),
+        kept[0][1].folds,
+    )
+
+
+def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
+    """Search each patch's reservoir between true neighbours. The ridge is left to the coupled run, which alone shows its effect."""
+    if any(not name.startswith("reservoir") for name in whole.space.users):
+        raise ValueError(
+            "A search per patch covers the reservoir's options and the ridge; give the others a value."
+        )
+    reservoirs, trials = [], []
+    for lane in range(whole.task.wiring.lanes):
+        own = replace(whole, task=whole.task.patch(lane), trials=[])
+        reservoirs.append(own.space.recipe(own.explore()[0][0]).reservoir)
+        trials += [{"patch": lane, **trial} for trial in own.trials]
+    return replace(whole, template=replace(whole.template, reservoir=reservoirs), trials=trials)
+
+
+def _train_ensemble(
+    task: Task, recipe: Recipe, ensemble: int, longest_washout: float, jobs: int
+) -> Selection:
+    first, states = train(task, recipe, jobs, longest_washout=longest_washout)
+    others = [
+        train(task, replace(first.recipe, random_state=recipe.random_state + index), jobs)
+        for index in range(1, ensemble)
+    ]
+    return Selection([first, *(member for member, _ in others)], [states, *(states for _, states in others)])
+
+
+def _is_no_better_than_naive(outcome: Outcome) -> bool:
+    """Among many candidates some win by luck. Structure has to show across the runs."""
+    if outcome.by_run is None or outcome.naive_by_run is None or len(outcome.by_run) < 2:
+        return False
+    gains = outcome.naive_by_run - outcome.by_run
+    return bool(gains.mean() <= _SIGNIFICANT * gains.std(ddof=1) / math.sqrt(len(gains)))
+
+
+def _attempts(task: Task, finalists: list[Outcome]) -> Iterator[tuple[Outcome, float]]:
+    """What to train, in order: each finalist that passed so far, then the best with ever larger ridges."""
+    best = finalists[0]
+    if task.forecasting and _is_no_better_than_naive(best):
+        yield replace(best, skilful=False), math.inf
+    yield from (
+        (each, each.recipe.readout.ridge)
+        for each in finalists[: _FINAL_TRIES // 2]
+        if each is best or each.stable
+    )
+    yield from ((best, ridge) for ridge in best.larger_ridges[:_FINAL_TRIES])
+
+
+def _train_finalists(
+    task: Task, finalists: list[Outcome], validator: Validator, ensemble: int, jobs: int
+) -> Selection:
+    """The first attempt that passes a long free run once trained on the whole record, or else the first that stays bounded."""
+    if not math.isfinite(finalists[0].score):
+        raise DivergenceError(
+            "Every candidate diverged. Lower the spectral radius or the input scaling, or raise the ridge."
+        )
+    tried = []
+
+    def passes(selection: Selection, skilful: bool) -> bool:
+        return not validator.stability or all(
+            runs_freely(task, each.circuit, each.weights, validator.washout, _LONG_FREE_RUN, skilful, jobs)
+            for each in selection.members
+        )
+
+    for outcome, ridge in _attempts(task, finalists):
+        selection = _train_ensemble(task, outcome.recipe.with_ridge(ridge), ensemble, validator.washout, jobs)
+        tried.append(replace(selection, score=outcome.score))
+        if passes(selection, outcome.skilful and outcome.stable):
+            return tried[-1]
+    return next((selection for selection in tried if passes(selection, False)), tried[0])

@@ -1,0 +1,100 @@
+"""How large a problem each stage of tuning works on, so that a large model or record leaves the search quick."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from millpond.descriptions.options import is_auto
+from millpond.descriptions.recipe import Recipe, filled, mapped, own_arrays, reservoirs_in
+from millpond.descriptions.reservoirs import Reservoir
+from millpond.drawing.weights import total_units
+from millpond.training.task import Task
+
+_FEW_INPUTS = 8
+_STRETCHES = 4
+_LARGEST_VALIDATED = 4000  # Units. Beyond this the decomposition alone would take minutes.
+_FULL_FIT_COST = 1e12  # Rows times units squared: under a minute.
+
+
+@dataclass(frozen=True)
+class Size:
+    units: int  # What "auto" units become, in all layers together.
+    most_units: float  # A larger architecture is shrunk to this.
+    steps: float  # A longer record is sampled down to about this.
+
+
+def _rows_per_step(task: Task) -> int:
+    return 1 if task.independent else task.wiring.lanes
+
+
+def search_size(task: Task) -> Size:
+    inputs, rows = len(task.wiring.roles), len(task.record) * _rows_per_step(task)
+    units = int(np.clip(min(25 * inputs, rows), 200 if rows >= 200 else 50, 500))
+    return Size(
+        units, 1.5 * units, max(20 * units / _rows_per_step(task), 4000 if task.wiring.lanes == 1 else 1500)
+    )
+
+
+def final_size(task: Task, recipe: Recipe) -> Size:
+    """Low-dimensional dynamics gain little beyond 500 units. Wide inputs and long mappings keep gaining."""
+    rows, few = len(task.record) * _rows_per_step(task), len(task.wiring.roles) <= _FEW_INPUTS
+    affordable = (_FULL_FIT_COST / len(task.record) / task.wiring.lanes) ** 0.5
+    units = min(
+        (500 if task.forecasting else 1000) if few else 2000, max(500, rows // 8), affordable, 2 * rows
+    )
+    units = max(int(units) // 50 * 50, search_size(task).units)
+    actual = min(
+        total_units(sized(recipe, Size(units, np.inf, 0)).reservoir) // _copies(recipe), _LARGEST_VALIDATED
+    )
+    return Size(units, _LARGEST_VALIDATED, max(max(20_000, 15 * actual) / _rows_per_step(task), 3000))
+
+
+def _copies(recipe: Recipe) -> int:
+    return len(recipe.reservoir) if isinstance(recipe.reservoir, list) else 1
+
+
+def sized(recipe: Recipe, size: Size) -> Recipe:
+    layers = len(reservoirs_in(recipe.reservoir)) // _copies(recipe)
+    architecture = filled(recipe.reservoir, {"units": max(1, size.units // max(layers, 1))})
+    share = size.most_units * _copies(recipe) / max(total_units(architecture), 1)
+
+    def shrunk(reservoir: Reservoir, _: bool) -> Reservoir:
+        units = max(1, round(share * total_units(reservoir)))
+        density = None if reservoir.density is None else min(1.0, reservoir.density / share)  # type: ignore[operator]
+        slots = {
+            name: getattr(reservoir, name) for name in ("activation", "input_activation", "state_activation")
+        }
+        thinned = {
+            name: [names[i * len(names) // units] for i in range(units)]
+            for name, names in slots.items()
+            if np.size(names) > units
+        }
+        return replace(reservoir, units=units, density=density, **thinned)
+
+    # The user's own arrays have the size that they have.
+    if share < 1 and not any(
+        own_arrays(each) or is_auto(each.units) for each, _ in reservoirs_in(architecture)
+    ):
+        architecture = mapped(architecture, shrunk)
+    return replace(recipe, reservoir=architecture)
+
+
+def sampled(task: Task, size: Size, washout: int) -> Task:
+    """The task on evenly spread stretches of its record, the last included."""
+    record = task.record
+    if np.maximum(record.lengths - washout, 0).sum() <= 1.25 * size.steps:
+        return task
+    length = washout + max(
+        int(size.steps) // min(max(_STRETCHES, len(record.lengths)), 4 * _STRETCHES), 2 * washout, 1
+    )
+    stretches = np.array(
+        [
+            (max(first, stop - length), stop)
+            for first, last in zip(record.bounds[:-1].tolist(), record.bounds[1:].tolist(), strict=True)
+            for stop in reversed(range(last, min(first + length, last) - 1, -length))
+            if last - first > washout
+        ]
+    )
+    count = min(len(stretches), int(np.ceil(size.steps / (np.diff(stretches).mean() - washout))))
+    chosen = stretches[np.linspace(len(stretches) - 1, 0, count).round().astype(int)[::-1]]
+    return replace(task, record=record.excerpt(*chosen.T))

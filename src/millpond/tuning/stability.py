@@ -1,0 +1,58 @@
+"""The long free run. A short run can score well and a long one still leave the attractor."""
+
+import numpy as np
+
+from millpond.arrays import Floats
+from millpond.engine import runs
+from millpond.network import NOWHERE, Circuit
+from millpond.training.task import Task
+
+_MARGIN = 0.5  # How far beyond the data a skilful forecaster may go, as a share of the data's range.
+_WIDE_MARGIN = 10.0  # The same for any other.
+_LEAST_SPREAD = 0.5
+
+
+def runs_freely(
+    task: Task,
+    circuit: Circuit,
+    weights: Floats,
+    washout: int,
+    size: tuple[int, int],
+    skilful: bool,
+    jobs: int,
+) -> bool:
+    """Whether `size` = (runs, steps) of closed loop stay finite, and bounded unless the series drifts.
+
+    A `skilful` forecaster must also stay near the data and keep its spread. The others may decay to the mean, which
+    is right for noise.
+    """
+    record, wiring, (count, steps) = task.record, circuit.wiring, size
+    if not wiring.feeds_back:
+        return True
+    usable = np.flatnonzero(record.lengths > washout)
+    sequences = usable[np.linspace(0, len(usable) - 1, count).astype(int)]
+    first, lengths = record.bounds[sequences], record.lengths[sequences]
+    offsets = washout + (lengths - washout) * np.arange(count) // count
+    states = runs.warm(circuit, record, first + offsets - washout, first + offsets, jobs)
+    # Covariates, and the neighbours of a lone patch, come round again when their sequence ends.
+    rows = first[:, None] + (offsets[:, None] + np.arange(1 + steps)) % lengths[:, None]
+    tape, given = record.fed[rows], record.given[rows.ravel()]
+    runs.closed_loop(circuit, weights[None], states, tape, given, np.arange(count) * (1 + steps), jobs)
+    drifts = task.wiring.bases != NOWHERE
+    columns = np.setdiff1d(wiring.outputs, np.flatnonzero(drifts))
+    values, moments = tape[..., columns], task.moments
+    low, high, deviation = (
+        each[wiring.n_given + columns] for each in (moments.low, moments.high, moments.deviation)
+    )
+    strict = skilful and not drifts.any()
+    margin = (_MARGIN if strict else _WIDE_MARGIN) * np.where(deviation > 0, high - low, 1 + np.abs(high))
+    if not (np.isfinite(tape).all() and (values >= low - margin).all() and (values <= high + margin).all()):
+        return False
+    if not (strict and task.forecasting):
+        return True
+    # A series that itself comes to rest, like a damped swing, may be continued at rest.
+    late = first[:, None] + (lengths[:, None] * np.linspace(0.6, 1, 500, endpoint=False)).astype(int)
+    scale = np.where(deviation > 0, deviation, np.inf)
+    wanted = np.nan_to_num(record.targets[late][..., columns].std(axis=1) / scale).mean(axis=1)
+    kept = (values[:, steps // 2 :].std(axis=1) / scale).mean(axis=1)
+    return bool(((kept >= _LEAST_SPREAD * wanted) | (wanted < _LEAST_SPREAD)).all())

@@ -1,0 +1,183 @@
+"""One evaluation of a candidate: one pass over the data, one factorisation per fold, and every ridge from it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from millpond.arrays import Floats, Ints
+from millpond.descriptions.options import Choice, Range, is_auto
+from millpond.descriptions.recipe import Recipe
+from millpond.descriptions.search import Validation
+from millpond.errors import DivergenceError
+from millpond.network import NOWHERE, Circuit
+from millpond.runtime.threads import solver_threads
+from millpond.training.fitting import choose_ridge, solve_networks
+from millpond.training.ridge import RidgePath
+from millpond.training.rows import UNUSED
+from millpond.training.statistics import merged
+from millpond.training.task import Task
+from millpond.tuning.folds import Fold, place_folds
+from millpond.tuning.scoring import HeldOut
+from millpond.tuning.stability import runs_freely
+
+_COARSE_DECADES = np.arange(-30, 3, 4)  # Of the ridge per row.
+_REFINEMENTS = (2.0, 1.0)
+_VALUES_IN_A_RANGE = 12
+_STABILITY_TRIES = 4
+_SHORT_FREE_RUN = (1, 2000)
+_CLEARLY_BETTER = 0.6  # In decades of error, against the better of the mean and the last value.
+
+
+def is_open(ridge: Any) -> bool:
+    return is_auto(ridge) or isinstance(ridge, Range | Choice | list | tuple | np.ndarray)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A candidate at its best ridge. Lower scores are better."""
+
+    recipe: Recipe
+    score: float
+    stable: bool = False
+    skilful: bool = False
+    by_run: Floats | None = None
+    naive_by_run: Floats | None = None  # At an infinite ridge.
+    larger_ridges: tuple[float, ...] = ()  # To fall back on, best first.
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return not self.stable, self.score
+
+
+def _label_rows(rows: int, trainings: list[tuple[range, ...]]) -> tuple[Ints, list[Ints]]:
+    """Give rows one label if the same folds train on them. Also returns the labels that each fold trains on."""
+    edges = np.unique(
+        [0, rows, *(edge for spans in trainings for span in spans for edge in (span.start, span.stop))]
+    )
+    member = np.zeros((len(edges) - 1, len(trainings)), bool)
+    for fold, spans in enumerate(trainings):
+        for first, stop in np.searchsorted(edges, [[span.start, span.stop] for span in spans]):
+            member[first:stop, fold] = True
+    used = member.any(axis=1)
+    kinds, inverse = np.unique(member[used], axis=0, return_inverse=True)
+    labels = np.full(len(member), UNUSED, np.int16)
+    labels[used] = inverse.ravel()
+    return np.repeat(labels, np.diff(edges)), [np.flatnonzero(column) for column in kinds.T]
+
+
+class Validator:
+    """Fixed folds on a task, against which candidates are compared."""
+
+    def __init__(
+        self, task: Task, validation: Validation, washout: int, stability: bool, drifting: bool = False
+    ) -> None:
+        self.task, self.washout, self.stability = task, washout, stability
+        drifting = drifting or bool((task.wiring.bases != NOWHERE).any())
+        self.folds: list[Fold] = place_folds(
+            task.record.lengths, washout, validation, forecasting=task.forecasting, drifting=drifting
+        )
+        by_training: dict[tuple[range, ...], list[range]] = {}
+        for fold in self.folds:
+            by_training.setdefault(fold.train, []).extend(fold.runs)
+        self.labels, self.labels_by_fold = _label_rows(len(task.record), list(by_training))
+        self.held_out = [HeldOut(task, spans, washout, validation.metric) for spans in by_training.values()]
+        if not any(len(held_out.starts) for held_out in self.held_out):
+            raise ValueError("Too few targets to validate on: all those in the held-out rows are missing.")
+
+    def evaluate(self, recipe: Recipe, jobs: int = 1) -> Outcome:
+        try:
+            return self._evaluate(recipe, jobs)
+        except (DivergenceError, np.linalg.LinAlgError):
+            return Outcome(recipe, math.inf)
+
+    def _evaluate(self, recipe: Recipe, jobs: int) -> Outcome:
+        circuit = self.task.circuit(recipe)
+        readouts = self._solvers(recipe, circuit, jobs)
+        scorers = [held_out.scorer(circuit, jobs) for held_out in self.held_out]
+        by_ridge: dict[float, Floats] = {}
+
+        def score(ridges: list[float]) -> list[float]:
+            """Score more ridges, and return all so far, best first. A tie goes to the larger."""
+            scores = np.hstack(
+                [scorer(solver(ridges)) for scorer, solver in zip(scorers, readouts, strict=True)]
+            )
+            by_ridge.update(zip(ridges, scores, strict=True))
+            return sorted(by_ridge, key=lambda ridge: (by_ridge[ridge].mean(), -ridge))
+
+        with solver_threads(circuit.features, jobs):
+            ranked = self._rank_ridges(recipe.readout.ridge, circuit, score)
+            best, stable, skilful = self._first_stable(circuit, ranked, readouts[-1], jobs)
+        larger = tuple(ridge for ridge in ranked if ridge > best)
+        return Outcome(
+            recipe.with_ridge(best),
+            float(by_ridge[best].mean()),
+            stable,
+            skilful,
+            by_ridge[best],
+            by_ridge.get(math.inf),
+            larger,
+        )
+
+    def _solvers(self, recipe: Recipe, circuit: Circuit, jobs: int) -> list[Callable[[list[float]], Floats]]:
+        """For each fold, a function from ridges to readouts."""
+        regression = self.task.regression(recipe, circuit, self.labels)
+        by_label, intercept = regression.statistics(jobs), regression.intercept
+
+        def solver(labels: Ints) -> Callable[[list[float]], Floats]:
+            statistics = [
+                merged([by_label[label][network] for label in labels])
+                for network in range(len(circuit.networks))
+            ]
+            if not is_open(recipe.readout.ridge):
+                fixed = solve_networks(circuit, statistics, choose_ridge(recipe.readout.ridge), intercept)
+                return lambda _: fixed[None]
+            paths, naive = (
+                [RidgePath(each, intercept) for each in statistics],
+                solve_networks(circuit, statistics, math.inf, intercept),
+            )
+
+            def readouts(ridges: list[float]) -> Floats:
+                weights = np.stack([path.weights(ridges) for path in paths], axis=1)
+                weights[np.isinf(ridges)] = naive
+                return weights
+
+            return readouts
+
+        with solver_threads(circuit.features, jobs):
+            return [solver(labels) for labels in self.labels_by_fold]
+
+    def _rank_ridges(
+        self, ridge: Any, circuit: Circuit, score: Callable[[list[float]], list[float]]
+    ) -> list[float]:
+        if isinstance(ridge, Range):
+            ridge = [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
+        if not is_auto(ridge):
+            listed = ridge if isinstance(ridge, Choice) else Choice(ridge)
+            return score([choose_ridge(value) for value in listed.options])
+        rows = np.count_nonzero(self.labels != UNUSED) * circuit.wiring.lanes / len(circuit.networks)
+        ranked = score([*(10.0 ** (round(math.log10(rows)) + _COARSE_DECADES)).tolist(), math.inf])
+        for decades in _REFINEMENTS:
+            best = next(ridge for ridge in ranked if ridge < math.inf)
+            ranked = score([10.0 ** round(math.log10(best) + sign * decades) for sign in (-1, 1)])
+        return ranked
+
+    def _first_stable(
+        self, circuit: Circuit, ranked: list[float], readouts: Callable[[list[float]], Floats], jobs: int
+    ) -> tuple[float, bool, bool]:
+        """The best ridge that passes a free run, whether one did, and whether the candidate is clearly skilful."""
+        if not (self.stability and circuit.wiring.feeds_back):
+            return ranked[0], True, False
+        skilful = (
+            self.task.forecasting
+            and self.held_out[-1].gain_over_naive(circuit, readouts(ranked[:1]), jobs) > _CLEARLY_BETTER
+        )
+        tried = [ranked[0], *(ridge for ridge in ranked if ridge > ranked[0])][:_STABILITY_TRIES]
+        for ridge in tried:
+            if runs_freely(
+                self.task, circuit, readouts([ridge])[0], self.washout, _SHORT_FREE_RUN, skilful, jobs
+            ):
+                return ridge, True, skilful
+        return ranked[0], False, skilful
