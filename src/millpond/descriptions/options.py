@@ -54,11 +54,7 @@ class Choice:
     options: tuple[Any, ...]
 
     def __init__(self, *values: Any, options: tuple[Any, ...] = ()) -> None:
-        listed = (
-            values[0]
-            if len(values) == 1 and isinstance(values[0], list | tuple | range | np.ndarray)
-            else values
-        )
+        listed = values[0] if len(values) == 1 and isinstance(values[0], list | tuple | range | np.ndarray) else values
         object.__setattr__(self, "options", (*listed, *options))
         if not self.options:
             raise ValueError("A Choice needs at least one option.")
@@ -79,19 +75,13 @@ def rewritten(value: Any, change: Callable[[str, Any], Any], path: str = "") -> 
     value = change(path, value)
     if isinstance(value, Description):
         prefix = f"{path}__" if path else ""
-        return type(value)(
-            **{name: rewritten(item, change, prefix + name) for name, item in vars(value).items()}
-        )
-    if isinstance(value, list | tuple) and any(
-        isinstance(item, Description | Open | list | tuple) for item in value
-    ):
+        return type(value)(**{name: rewritten(item, change, prefix + name) for name, item in vars(value).items()})
+    if isinstance(value, list | tuple) and any(isinstance(item, Description | Open | list | tuple) for item in value):
         return [rewritten(item, change, f"{path}[{index}]") for index, item in enumerate(value)]
     return value
 
 
-def check_number(
-    name: str, value: Any, low: float = 0.0, high: float = math.inf, *, above: bool = False
-) -> float:
+def check_number(name: str, value: Any, low: float = 0.0, high: float = math.inf, *, above: bool = False) -> float:
     """A finite number from `low`, or from just `above` it, to `high`."""
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)

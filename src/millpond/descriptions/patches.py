@@ -63,9 +63,7 @@ class Patches(Description):
                 )
             # Each grid axis becomes two: the patch, and the site within its window.
             window = np.arange(0, sites, size)[:, None] + np.arange(-halo, size + halo)
-            inside = (periodic | ((window >= 0) & (window < sites))).reshape(
-                window.shape + (1,) * (len(grid) - axis)
-            )
+            inside = (periodic | ((window >= 0) & (window < sites))).reshape(window.shape + (1,) * (len(grid) - axis))
             read = np.where(inside, read.take(window % sites, axis=2 * axis), -1)
             own = own.take(window[:, halo : halo + size], axis=2 * axis)
         order = (*range(0, 2 * len(grid), 2), *range(1, 2 * len(grid), 2), 2 * len(grid))
@@ -76,17 +74,13 @@ class Patches(Description):
         options = {"size": self.size, "halo": self.halo, "periodic": self.periodic}
         for name, value in options.items():
             if np.size(value) not in (1, self.axes):
-                raise ValueError(
-                    f"The patches' {name} has {np.size(value)} values for a grid of {self.axes} axes."
-                )
+                raise ValueError(f"The patches' {name} has {np.size(value)} values for a grid of {self.axes} axes.")
         return [np.broadcast_to(value, self.axes).tolist() for value in options.values()]
 
     def _grid(self, field_shape: tuple[int, ...]) -> tuple[int, ...]:
         variables, channels = check_count("variables", self.variables), math.prod(field_shape)
         if self.grid is not None:
-            grid = tuple(
-                check_count("Each length of the grid", sites) for sites in np.ravel(self.grid).tolist()
-            )
+            grid = tuple(check_count("Each length of the grid", sites) for sites in np.ravel(self.grid).tolist())
         else:
             grid = (channels // variables,) if len(field_shape) == 1 else field_shape[: self.axes]
         if len(grid) != self.axes or math.prod(grid) * variables != channels:

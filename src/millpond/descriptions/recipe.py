@@ -55,11 +55,7 @@ def _left_to_choose(reservoir: Reservoir, reads_data: bool) -> dict[str, str]:
         "leak_rate": False,
     }
     names = {} if reads_data else {"input_scaling": "layer_scaling"}
-    return {
-        name: names.get(name, name)
-        for name in settled
-        if is_auto(getattr(reservoir, name)) and not settled[name]
-    }
+    return {name: names.get(name, name) for name in settled if is_auto(getattr(reservoir, name)) and not settled[name]}
 
 
 def mapped(tree: Any, change: Callable[[Reservoir, bool], Reservoir], reads_data: bool = True) -> Any:

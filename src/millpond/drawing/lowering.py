@@ -42,9 +42,7 @@ class _Lowering:
     def add(self, architecture: Architecture, sources: Ints, feeds_a_layer: bool = False) -> Ints:
         """Add blocks that read `sources`, and return the signals that a next layer would read."""
         if isinstance(architecture, Reservoir):
-            return self._append(
-                self._reservoir(architecture, sources), np.arange(weights.count_units(architecture)), 0
-            )
+            return self._append(self._reservoir(architecture, sources), np.arange(weights.count_units(architecture)), 0)
         if isinstance(architecture, NVAR):
             if feeds_a_layer or sources[0] >= len(self.roles):
                 raise ValueError(
@@ -75,9 +73,7 @@ class _Lowering:
         activations = [weights.activation(slot, getattr(reservoir, slot), units) for slot in slots]
         source = weights.Source(is_parameter, is_data, self.covariance)
         drive, bias = weights.input_weights_and_bias(reservoir, units, source, streams[1])
-        return Block(
-            sources, drive, weights.recurrent_weights(reservoir, units, streams[2]), bias, leak, *activations
-        )
+        return Block(sources, drive, weights.recurrent_weights(reservoir, units, streams[2]), bias, leak, *activations)
 
     def _nvar(self, nvar: NVAR, sources: Ints) -> Ints:
         """The delays are a linear block that shifts its inputs along."""
@@ -93,21 +89,15 @@ class _Lowering:
             sparse.eye_array(units, k=-width, format="csr"),
         )
         taps = (np.arange(delays)[:, None] * spacing * width + np.arange(width)).ravel()
-        return self._append(
-            Block(sources, drive, shift, np.zeros(units), np.ones(units), "identity"), taps, degree
-        )
+        return self._append(Block(sources, drive, shift, np.zeros(units), np.ones(units), "identity"), taps, degree)
 
     def network(self, readout: Readout) -> Network:
         """The features are the states, the skipped inputs, NVAR's monomials, then any appended squares."""
         skip = check_among("skip", readout.skip, (True, False, "data", "parameters"))
         squares = check_among("squares", readout.squares, (False, "alternate", "append"))
-        skipped = {"data": self.roles != PARAMETER, "parameters": self.roles == PARAMETER}.get(
-            skip, bool(skip)
-        )
+        skipped = {"data": self.roles != PARAMETER, "parameters": self.roles == PARAMETER}.get(skip, bool(skip))
         # An NVAR shows the present inputs already.
-        shown = np.concatenate(
-            [*self.shown, np.flatnonzero(skipped & np.full(len(self.roles), not any(self.degrees)))]
-        )
+        shown = np.concatenate([*self.shown, np.flatnonzero(skipped & np.full(len(self.roles), not any(self.degrees)))])
         places = np.split(np.arange(len(shown)), np.cumsum([len(part) for part in self.shown]))
         monomials: dict[tuple[int, ...], int] = {}
         products = []
@@ -115,13 +105,9 @@ class _Lowering:
             for order in range(2, degree + 1):
                 for factors in combinations_with_replacement(taps.tolist(), order):
                     monomials[factors] = len(shown) + len(monomials)
-                    products.append(
-                        (monomials[factors], monomials.get(factors[:-1], factors[0]), factors[-1])
-                    )
+                    products.append((monomials[factors], monomials.get(factors[:-1], factors[0]), factors[-1]))
         states = np.flatnonzero(np.repeat(self.degrees, [len(part) for part in self.shown]) == 0)
         squared = states[1::2] if squares == "alternate" else states if squares else states[:0]
         targets = squared if squares == "alternate" else len(shown) + len(products) + np.arange(len(squared))
-        table = np.vstack(
-            [np.array(products, np.int64).reshape(-1, 3), np.column_stack([targets, squared, squared])]
-        )
+        table = np.vstack([np.array(products, np.int64).reshape(-1, 3), np.column_stack([targets, squared, squared])])
         return Network(len(self.roles), tuple(self.blocks), shown, table)

@@ -57,9 +57,7 @@ def _radius_from_power(matrix: Matrix) -> float:
     units, nothing = matrix.shape[0], np.zeros((0, 0))
     # Dividing by the typical gain keeps the power within the range of floats.
     gain = float(linalg.norm((matrix.data if sparse.issparse(matrix) else matrix).ravel())) / math.sqrt(units)
-    block = Block(
-        np.arange(0), np.zeros((units, 0)), matrix / gain, np.zeros(units), np.ones(units), "identity"
-    )
+    block = Block(np.arange(0), np.zeros((units, 0)), matrix / gain, np.zeros(units), np.ones(units), "identity")
     network = Network(0, (block,), np.arange(1), np.zeros((0, 3), int))
     runner = Runner(Circuit((network,), Wiring.direct(0, 0), np.zeros(0), np.zeros(0)))
     power = min(2 * math.isqrt(units), 128)

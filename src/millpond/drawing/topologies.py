@@ -45,9 +45,7 @@ def small_world(units: int, connections: int, rng: Generator) -> Matrix:
     reach = max(1, connections // 2)
     first = np.repeat(np.arange(units), reach)
     distances = np.tile(np.arange(1, reach + 1), units)
-    distances = np.where(
-        rng.random(len(first)) < _REWIRED, rng.integers(1, max(units, 2), len(first)), distances
-    )
+    distances = np.where(rng.random(len(first)) < _REWIRED, rng.integers(1, max(units, 2), len(first)), distances)
     return _undirected(first, (first + distances) % units, units)
 
 

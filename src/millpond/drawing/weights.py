@@ -79,9 +79,7 @@ def _with_random_weights(matrix: Matrix, distribution: str, rng: Generator) -> M
     draw = DISTRIBUTIONS[check_among("distribution", distribution, DISTRIBUTIONS)]
     if not sparse.issparse(matrix):
         return matrix * draw(rng, matrix.shape)
-    return sparse.csr_array(
-        (matrix.data * draw(rng, matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape
-    )
+    return sparse.csr_array((matrix.data * draw(rng, matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
 
 
 def _distribution(reservoir: Reservoir, usual: str = "uniform") -> str:
@@ -92,19 +90,13 @@ def _unscaled_recurrent(reservoir: Reservoir, units: int, rng: Generator) -> Mat
     topology, connections = reservoir.topology, _connections(reservoir, units)
     if isinstance(topology, str):
         per_unit = (
-            units / 2
-            if check_among("topology", topology, TOPOLOGIES) in ("dense", "orthogonal")
-            else connections
+            units / 2 if check_among("topology", topology, TOPOLOGIES) in ("dense", "orthogonal") else connections
         )
-        require_memory(
-            _BYTES_PER_WEIGHT * units * per_unit, f"A reservoir of {units:,} units", "Use fewer units."
-        )
+        require_memory(_BYTES_PER_WEIGHT * units * per_unit, f"A reservoir of {units:,} units", "Use fewer units.")
         matrix = TOPOLOGIES[topology](units, connections, rng)
         if topology == "orthogonal":
             return matrix
-        return _with_random_weights(
-            matrix, _distribution(reservoir, "sign" if topology in _CHAINS else "uniform"), rng
-        )
+        return _with_random_weights(matrix, _distribution(reservoir, "sign" if topology in _CHAINS else "uniform"), rng)
     if callable(topology):
         topology = topology(units, rng)
     if hasattr(topology, "adjacency"):  # An edge from a to b means that b reads a.
@@ -148,9 +140,7 @@ def _channel_scalings(reservoir: Reservoir, source: Source, is_own: bool) -> Flo
     return _own_array("input_scaling", scaling, (channels,), "one per input channel")
 
 
-def input_weights_and_bias(
-    reservoir: Reservoir, units: int, source: Source, rng: Generator
-) -> tuple[Matrix, Floats]:
+def input_weights_and_bias(reservoir: Reservoir, units: int, source: Source, rng: Generator) -> tuple[Matrix, Floats]:
     kind, channels = reservoir.input_weights, len(source.is_parameter)
     bias = (
         rng.uniform(-1, 1, units)
@@ -161,9 +151,7 @@ def input_weights_and_bias(
         raise ValueError("pca applies only to a layer that reads the data.")
     width = channels if reservoir.pca is None else check_count("pca", reservoir.pca, high=channels)
     if callable(kind):
-        matrix = _own_array(
-            "The result of input_weights", kind(units, width, rng), (units, width), "(units, inputs)"
-        )
+        matrix = _own_array("The result of input_weights", kind(units, width, rng), (units, width), "(units, inputs)")
     elif not isinstance(kind, str):
         matrix = _own_array("input_weights", kind, (units, width), "(units, inputs)")
     else:
@@ -173,18 +161,14 @@ def input_weights_and_bias(
             if kind == "sparse" and reservoir.bias is None:
                 bias = bias * (columns == width)
         elif kind == "dense" or source.is_data:
-            require_memory(
-                _BYTES_PER_WEIGHT / 2 * units * width, "The input matrix", 'Use input_weights="sparse".'
-            )
+            require_memory(_BYTES_PER_WEIGHT / 2 * units * width, "The input matrix", 'Use input_weights="sparse".')
             matrix = np.ones((units, width))
         else:
             matrix = shifted(units, _connections(reservoir, width), rng, width)
         matrix = _with_random_weights(matrix, _distribution(reservoir), rng)
     if reservoir.pca is not None:
         matrix = matrix @ np.linalg.eigh(source.covariance())[1][:, ::-1][:, :width].T
-    matrix = matrix * _channel_scalings(
-        reservoir, source, is_own=not (isinstance(kind, str) or callable(kind))
-    )
+    matrix = matrix * _channel_scalings(reservoir, source, is_own=not (isinstance(kind, str) or callable(kind)))
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix, bias * check_number(
         "bias_scaling", reservoir.bias_scaling
     )
@@ -201,11 +185,7 @@ def leak_rates(leak: Any, units: int, rng: Generator) -> Floats:
         if leak.kind == "layered":
             levels = check_count("levels", leak.levels, high=MAX_UNITS)
             return np.linspace(high, low, levels)[np.arange(units) * levels // units]
-        return (
-            rng.uniform(low, high, units)
-            if leak.kind == "uniform"
-            else low * (high / low) ** rng.random(units)
-        )
+        return rng.uniform(low, high, units) if leak.kind == "uniform" else low * (high / low) ** rng.random(units)
     if np.ndim(leak) == 0:
         return np.full(units, check_number("leak_rate", leak, 0, 1, above=True))
     rates = _own_array("leak_rate", leak, (units,), "one per unit")

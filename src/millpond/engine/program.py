@@ -59,9 +59,7 @@ def program_for(circuit: Circuit) -> Program:
 def pack_readouts(circuit: Circuit, readouts: Floats) -> Floats:
     """(readouts, *circuit.readout_shape) in the layout of the READOUT instruction."""
     if readouts.shape[1:] != circuit.readout_shape:
-        raise ValueError(
-            f"The readout has shape {readouts.shape[1:]}; the network needs {circuit.readout_shape}."
-        )
+        raise ValueError(f"The readout has shape {readouts.shape[1:]}; the network needs {circuit.readout_shape}.")
     shape = (*readouts.shape[:3], padded(circuit.features) + TILE)
     packed = aligned_zeros(int(np.prod(shape)), np.float64).reshape(shape)
     packed[..., : circuit.features] = readouts[..., 1:]
@@ -92,13 +90,9 @@ class _Assembler:
         self.circuit = circuit
         network = circuit.networks[0]
         self.sizes = [block.units for block in network.blocks]
-        starts = np.cumsum(
-            [padded(network.inputs + 1)] + [padded(size) + TILE for size in self.sizes]
-        ).tolist()
+        starts = np.cumsum([padded(network.inputs + 1)] + [padded(size) + TILE for size in self.sizes]).tolist()
         self.block_starts, self.lane_size = starts[:-1], starts[-1]
-        self.state_addresses = [
-            start + np.arange(size) for start, size in zip(starts, self.sizes, strict=False)
-        ]
+        self.state_addresses = [start + np.arange(size) for start, size in zip(starts, self.sizes, strict=False)]
         self.signal_addresses = np.concatenate([np.arange(network.inputs), *self.state_addresses])
         self.scratch = self.lane_size * circuit.wiring.lanes
         self.spare = self.scratch + padded(max(self.sizes)) + TILE
@@ -114,16 +108,12 @@ class _Assembler:
         for lane in range(lanes):
             group = lane % len(bodies)
             for op in (self._read(lane), *bodies[group], *self._emit(lane, group)):
-                placed = [
-                    value + lane * self.lane_size if isinstance(value, _InLane) else value for value in op
-                ]
+                placed = [value + lane * self.lane_size if isinstance(value, _InLane) else value for value in op]
                 rows.append(placed + [0] * (OPERANDS - len(op)))
         weights = aligned_zeros(self.weights.size, circuit.dtype)
         np.concatenate(self.weights.parts, out=weights)
         layout = np.zeros(self.lane_size, np.intp)
-        for start, size, first in zip(
-            self.block_starts, self.sizes, np.cumsum([0, *self.sizes]), strict=False
-        ):
+        for start, size, first in zip(self.block_starts, self.sizes, np.cumsum([0, *self.sizes]), strict=False):
             layout[start : start + size + TILE] = first + np.arange(size + TILE) % size
         lane_numbers = np.arange(lanes)[:, None]
         return Program(
@@ -136,8 +126,7 @@ class _Assembler:
             feature_size=self.output_start + padded(circuit.readout_shape[1]),
             state_addresses=np.concatenate(self.state_addresses) + lane_numbers * self.lane_size,
             state_layout=(layout + lane_numbers * circuit.units).ravel(),
-            step_cost=lanes
-            * (len(weights) // len(bodies) + circuit.features * (8 + circuit.readout_shape[1])),
+            step_cost=lanes * (len(weights) // len(bodies) + circuit.features * (8 + circuit.readout_shape[1])),
         )
 
     def _read(self, lane: int) -> tuple[int, ...]:
@@ -186,9 +175,7 @@ class _Assembler:
     def _block(self, network: Network, index: int, block: Block) -> None:
         terms, start, state = Terms(block.units), NONE, _InLane(self.block_starts[index])
         addresses = self.signal_addresses[block.sources]
-        terms.add(
-            block.drive, addresses, wraps=any(np.array_equal(addresses, own) for own in self.state_addresses)
-        )
+        terms.add(block.drive, addresses, wraps=any(np.array_equal(addresses, own) for own in self.state_addresses))
         if not is_identity(block.input_activation):
             self._activate(terms, start, block.input_activation)
             terms, start = Terms(block.units), self.scratch
@@ -228,9 +215,7 @@ class _Assembler:
             activation = "identity"
         self._update(terms, start, activation, leak, state)
 
-    def _update(
-        self, terms: Terms, start: int, activation: str | Ints, leak: Floats | None, state: int
-    ) -> None:
+    def _update(self, terms: Terms, start: int, activation: str | Ints, leak: Floats | None, state: int) -> None:
         units, size = terms.units, padded(terms.units)
         codes = np.full(units, CODES[activation]) if isinstance(activation, str) else activation
         by_tile = codes[np.minimum(np.arange(size), units - 1)].reshape(-1, TILE)
@@ -253,6 +238,4 @@ class _Assembler:
             self.weights.add(weights.reshape(len(weights), -1, TILE).swapaxes(0, 1)[kept]),
         )
         old = NONE if leak is None else state
-        self.ops.append(
-            (loop.UPDATE, self.scratch, units, _InLane(0), *pools, start, old, columns, diagonals)
-        )
+        self.ops.append((loop.UPDATE, self.scratch, units, _InLane(0), *pools, start, old, columns, diagonals))

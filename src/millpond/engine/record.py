@@ -34,9 +34,7 @@ class Record:
     targets: Floats
     bounds: Ints  # Sequence i is rows bounds[i] to bounds[i + 1].
     weights: Floats | None = None  # Per row, on its squared error.
-    origins: Ints | None = (
-        None  # Per sequence, `origin(sequence, row)` of its first row, if it is part of a whole.
-    )
+    origins: Ints | None = None  # Per sequence, `origin(sequence, row)` of its first row, if it is part of a whole.
 
     @classmethod
     def of(
@@ -47,9 +45,7 @@ class Record:
     ) -> "Record":
         bounds = np.cumsum([0, *map(len, given)])
         nothing = np.zeros((bounds[-1], 0))
-        return cls(
-            joined(given), joined(fed) if fed else nothing, joined(targets) if targets else nothing, bounds
-        )
+        return cls(joined(given), joined(fed) if fed else nothing, joined(targets) if targets else nothing, bounds)
 
     @staticmethod
     def origin(sequence: Ints | int, row: Ints | int = 0) -> Ints:
@@ -76,9 +72,7 @@ class Record:
         rows = rows_of(starts, stops)
         weights = None if self.weights is None else self.weights[rows]
         bounds = np.concatenate([[0], np.cumsum(stops - starts)])
-        return Record(
-            self.given[rows], self.fed[rows], self.targets[rows], bounds, weights, self.keys(starts)
-        )
+        return Record(self.given[rows], self.fed[rows], self.targets[rows], bounds, weights, self.keys(starts))
 
     def weighted(self, weights: Floats | None) -> "Record":
         return replace(self, weights=weights)

@@ -17,9 +17,7 @@ _NO_ROWS = np.zeros((0, 0))
 _NO_RECORD = np.zeros((0, 0, 0))
 
 
-def plan(
-    steps: Any, given: Any = 0, fed: Any = 0, out: Any = NONE, record: Any = NONE, readout: Any = 0
-) -> Ints:
+def plan(steps: Any, given: Any = 0, fed: Any = 0, out: Any = NONE, record: Any = NONE, readout: Any = 0) -> Ints:
     """A table of runs from each one's number of steps, its first row in each array, and its readout."""
     columns = (given, fed, out, record, steps, readout)
     runs = np.empty((np.broadcast(*columns).size, len(columns)), np.int64)
@@ -111,29 +109,17 @@ class Runner:
     ) -> None:
         circuit, wiring = self.circuit, self.circuit.wiring
         if states.shape != (len(runs), wiring.lanes, circuit.units):
-            raise ValueError(
-                f"The states have shape {states.shape}, not {(len(runs), wiring.lanes, circuit.units)}."
-            )
+            raise ValueError(f"The states have shape {states.shape}, not {(len(runs), wiring.lanes, circuit.units)}.")
         first = runs.min(axis=0, initial=0).tolist()
         highest = runs.max(axis=0, initial=NONE).tolist()
         stops = np.where(runs == NONE, 0, runs + runs[:, loop.STEPS, None]).max(axis=0, initial=0).tolist()
-        sound = (
-            first[loop.GIVEN_ROW]
-            == first[loop.FED_ROW]
-            == first[loop.STEPS]
-            == first[loop.READOUT_INDEX]
-            == 0
-        )
+        sound = first[loop.GIVEN_ROW] == first[loop.FED_ROW] == first[loop.STEPS] == first[loop.READOUT_INDEX] == 0
         sound &= min(first) >= NONE and given.shape[1] == wiring.n_given
         sound &= wiring.n_given == 0 or stops[loop.GIVEN_ROW] <= len(given)
         if wiring.feeds_back:
             sound &= fed.shape[1] == wiring.n_outputs and stops[loop.FED_ROW] <= len(fed)
         if highest[loop.OUT_ROW] != NONE:
-            sound &= (
-                out.shape[1] == wiring.n_outputs
-                and stops[loop.OUT_ROW] <= len(out)
-                and out.flags.c_contiguous
-            )
+            sound &= out.shape[1] == wiring.n_outputs and stops[loop.OUT_ROW] <= len(out) and out.flags.c_contiguous
             sound &= highest[loop.READOUT_INDEX] < len(readouts)
         if highest[loop.RECORD_ROW] != NONE:
             sound &= len(record) == wiring.lanes and stops[loop.RECORD_ROW] <= record.shape[1]

@@ -71,9 +71,7 @@ def open_loop(
 ) -> Floats:
     """The outputs (readouts, rows, outputs) of several readouts, with the record's true values fed back."""
     wiring = circuit.wiring
-    require_memory(
-        8.0 * len(readouts) * len(record) * wiring.n_outputs, "The prediction", "Pass fewer rows at a time."
-    )
+    require_memory(8.0 * len(readouts) * len(record) * wiring.n_outputs, "The prediction", "Pass fewer rows at a time.")
     out = np.zeros((len(readouts), len(record), wiring.n_outputs))
     plain = wiring.lanes == 1 and is_identity(circuit.output_activation) and not wiring.feeds_back
     if plain and len(readouts) * wiring.n_outputs >= _OUTPUTS_WORTH_A_GEMM:
@@ -84,9 +82,7 @@ def open_loop(
             for start, stop in share.blocks(block.shape[1]):
                 share.advance(start, stop, into=block, column=1)
                 product = block[0, : stop - start] @ weights
-                out[:, start:stop, wiring.outputs[0]] = product.reshape(stop - start, len(out), -1).swapaxes(
-                    0, 1
-                )
+                out[:, start:stop, wiring.outputs[0]] = product.reshape(stop - start, len(out), -1).swapaxes(0, 1)
 
         with blas_threads(1), np.errstate(all="ignore"):
             sweep(circuit, record, multiply, jobs, initial=initial, final=final)
@@ -105,9 +101,7 @@ def run_all(
 ) -> Floats:
     """`Runner.run`, with independent runs spread over threads."""
     program, steps = program_for(circuit), int(runs[:, STEPS].sum())
-    threads = (
-        1 if program.calls else max(1, min(jobs, len(runs), steps * program.step_cost // COST_PER_THREAD))
-    )
+    threads = 1 if program.calls else max(1, min(jobs, len(runs), steps * program.step_cost // COST_PER_THREAD))
     with progress.stage("Running", steps) as advance:
 
         def work(part: slice) -> Floats:
@@ -149,9 +143,7 @@ def closed_loop(
     first = np.arange(len(tape)) * tape.shape[1]
     runs = plan(tape.shape[1] - 1 if steps is None else steps, given_rows, first, first + 1, readout=which)
     rows = tape.reshape(-1, tape.shape[2], copy=False)
-    return run_all(
-        circuit, runs, states, given, rows, jobs, readouts=pack_readouts(circuit, readouts), out=rows
-    )
+    return run_all(circuit, runs, states, given, rows, jobs, readouts=pack_readouts(circuit, readouts), out=rows)
 
 
 def forgetting_steps(circuit: Circuit, record: Record, limit: int) -> int:
@@ -162,9 +154,7 @@ def forgetting_steps(circuit: Circuit, record: Record, limit: int) -> int:
     states[1] = np.random.default_rng(0).uniform(-1, 1, states.shape[1:])
     while done < limit and not agree(states[0], states[1]):
         steps = min(max(2 if done < 10 else 10, done // 50 * 10), limit - done)
-        states = runner.run(
-            plan([steps, steps], start + done, start + done), states, record.given, record.fed
-        )
+        states = runner.run(plan([steps, steps], start + done, start + done), states, record.given, record.fed)
         done += steps
     return done
 

@@ -32,9 +32,7 @@ _NOISY_VALUES = 2**18
 def agree(first: Floats, second: Floats) -> bool:
     """Whether two states differ by rounding alone."""
     with np.errstate(invalid="ignore"):
-        return bool(
-            np.abs(first - second).max() <= 32 * np.finfo(first.dtype).eps * max(1.0, np.abs(first).max())
-        )
+        return bool(np.abs(first - second).max() <= 32 * np.finfo(first.dtype).eps * max(1.0, np.abs(first).max()))
 
 
 @dataclass
@@ -77,11 +75,7 @@ class Share:
         first, last = record.sequence_of(np.array([start, stop - 1])).tolist()
         edges = np.concatenate([[start], bounds[first + 1 : last + 1], [stop]]) - start
         runs = plan(edges[1:] - edges[:-1], edges[:-1], edges[:-1])
-        states = (
-            self.runner.circuit.rest(len(runs))
-            if self.initial is None
-            else self.initial[first : last + 1].copy()
-        )
+        states = self.runner.circuit.rest(len(runs)) if self.initial is None else self.initial[first : last + 1].copy()
         if start > bounds[first]:
             states[0] = self.state
         if into is None:

@@ -29,9 +29,7 @@ class Terms:
     column_weights: list[Floats] = field(default_factory=list)  # Each (columns, units).
     diagonal_addresses: list[Ints] = field(default_factory=list)  # Each (diagonals, tiles).
     diagonal_weights: list[Floats] = field(default_factory=list)  # Each (diagonals, units).
-    scattered: list[tuple[Ints, Ints, Floats]] = field(
-        default_factory=list
-    )  # Each (rows, addresses, weights).
+    scattered: list[tuple[Ints, Ints, Floats]] = field(default_factory=list)  # Each (rows, addresses, weights).
 
     def add(self, matrix: Matrix, addresses: Ints, wraps: bool) -> None:
         """Add `matrix @ memory[addresses]`; `wraps` says that the addresses are one block's whole state."""
@@ -47,9 +45,7 @@ class Terms:
         entries, width = (rows, matrix.indices, matrix.data), len(addresses)
         if wraps and width >= min(TILE, self.units):
             shifts, weights, entries = self._take(entries, (entries[1] - rows) % width, _DIAGONAL_FILL)
-            self.diagonal_addresses.append(
-                addresses[(shifts[:, None] + np.arange(0, self.units, TILE)) % width]
-            )
+            self.diagonal_addresses.append(addresses[(shifts[:, None] + np.arange(0, self.units, TILE)) % width])
             self.diagonal_weights.append(weights)
         if len(entries[0]):
             columns, weights, entries = self._take(entries, entries[1], _COLUMN_FILL)

@@ -60,9 +60,7 @@ class Estimator(BaseEstimator):
 
     def _recipe(self) -> Recipe:
         """The options that a `Recipe` has, with a definite seed."""
-        options = {
-            field.name: self._option(field.name) for field in fields(Recipe) if field.name in vars(self)
-        }
+        options = {field.name: self._option(field.name) for field in fields(Recipe) if field.name in vars(self)}
         return Recipe(**options | {"random_state": draw_seed(options["random_state"])})
 
     def _input_form(self) -> Form:
@@ -91,11 +89,7 @@ class TunedEstimator(Estimator):
         return check_kind("search", self._option("search"), Search)  # type: ignore[no-any-return]
 
     def _progress(self) -> AbstractContextManager[None]:
-        return (
-            progress.bar()
-            if check_flag("progress", self._search().progress)
-            else progress.watching(progress.ignore)
-        )
+        return progress.bar() if check_flag("progress", self._search().progress) else progress.watching(progress.ignore)
 
     def _adopt(self, model: Any, selection: Selection, steps: list[int]) -> Self:
         washout = max(member.recipe.washout for member in selection.members)
@@ -127,9 +121,7 @@ class TunedEstimator(Estimator):
 
         After `Search(combine="mean")` these are the first seed's; `member_params_` has all.
         """
-        return self.member_params_[0] | {
-            name: self._option(name) for name in ("ensemble",) if name in vars(self)
-        }
+        return self.member_params_[0] | {name: self._option(name) for name in ("ensemble",) if name in vars(self)}
 
     @property
     def reservoir_(self) -> Any:

@@ -56,9 +56,7 @@ class Dynamics:
             self._require_settled(record, states[0], last, np.array([rows[-1] for rows in given]), jobs)
         return states, last
 
-    def _require_settled(
-        self, record: Record, states: Floats, last: Floats, given: Floats, jobs: int
-    ) -> None:
+    def _require_settled(self, record: Record, states: Floats, last: Floats, given: Floats, jobs: int) -> None:
         """A history shorter than the washout is fine, unless the forecast still depends on what came before it."""
         member, count = self.members[0], len(last)
         other = runs.last_states(
@@ -99,16 +97,12 @@ class Dynamics:
             else np.zeros((steps * framing.stride, 0))
             for rows in future
         ]
-        given = np.concatenate(
-            [framing.given(*pair) for pair in zip(future, origins.parameters, strict=True)]
-        )
+        given = np.concatenate([framing.given(*pair) for pair in zip(future, origins.parameters, strict=True)])
         forecasts = []
         for member, states in zip(self.members, origins.states, strict=True):
             tape = np.empty((count, 1 + steps, origins.last.shape[1]))
             tape[:, 0] = origins.last
-            runs.closed_loop(
-                member.circuit, member.weights[None], states, tape, given, np.arange(count) * steps, jobs
-            )
+            runs.closed_loop(member.circuit, member.weights[None], states, tape, given, np.arange(count) * steps, jobs)
             self._require_sane(tape)
             forecasts.append(framing.values(tape[:, 1:])[:, :horizon])
         return forecasts[0] if len(forecasts) == 1 else np.mean(forecasts, axis=0)

@@ -108,9 +108,7 @@ class ESNForecaster(TunedEstimator):
             tuple(selection.states), last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes))
         )
         bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
-        model = Dynamics(
-            tuple(selection.members), framing, data.form, covariates and covariates.form, bounds, origins
-        )
+        model = Dynamics(tuple(selection.members), framing, data.form, covariates and covariates.form, bounds, origins)
         return self._adopt(model, selection, task.record.lengths.tolist())
 
     def _row_axes(self, y: Any) -> int:
@@ -118,10 +116,7 @@ class ESNForecaster(TunedEstimator):
         if self.patches is None:
             return 1
         patches = check_kind("patches", self.patches, Patches)
-        flat = (
-            patches.grid is not None
-            and getattr(y, "shape", (0,))[-1] == np.prod(patches.grid) * patches.variables
-        )
+        flat = patches.grid is not None and getattr(y, "shape", (0,))[-1] == np.prod(patches.grid) * patches.variables
         return 1 if flat else int(patches.axes + (patches.variables != 1))
 
     def _frame(self, form: Form, series: Series, recipe: Recipe, jobs: int) -> tuple[Framing, Task]:
@@ -141,9 +136,7 @@ class ESNForecaster(TunedEstimator):
                 f"y has {shortest} rows of {form.channels} channels. It looks transposed: arrays are (time, channels); pass y.T."
             )
         observed = (
-            np.arange(form.channels)
-            if self.observed is None
-            else channel_numbers("observed", self.observed, form)
+            np.arange(form.channels) if self.observed is None else channel_numbers("observed", self.observed, form)
         )
         levels = Framing(
             form.channels,
@@ -156,9 +149,7 @@ class ESNForecaster(TunedEstimator):
         differenced = self._differenced(form, observed, series, recipe)
         if self.patches is not None:
             if len(differenced) or self.observed is not None:
-                raise ValueError(
-                    "Patches read the level of every site, so they take neither observed nor difference."
-                )
+                raise ValueError("Patches read the level of every site, so they take neither observed nor difference.")
             shared = self.patches.variables * check_flag("shared", self.patches.shared)
             return levels, levels.task(series, self.patches.windows(form.row_shape or (1,)), shared)
         framing = levels.differencing(differenced)
@@ -211,9 +202,7 @@ class ESNForecaster(TunedEstimator):
             X_future, "X_future", [horizon] * len(origins.last), "one for each row of the horizon"
         )
         with progress.bar():
-            forecasts = model.run(origins, future, horizon, jobs).astype(
-                model.members[0].circuit.dtype, copy=False
-            )
+            forecasts = model.run(origins, future, horizon, jobs).astype(model.members[0].circuit.dtype, copy=False)
         return origins.form.restore(list(forecasts), [end and end.following(horizon) for end in origins.ends])
 
     def origins(self, history: Any = None, X_history: Any = None, parameters: Any = None) -> Origins:
@@ -243,15 +232,11 @@ class ESNForecaster(TunedEstimator):
         data, series = self._history(y, "y", X, "X", parameters, extra_rows=1)
         tapes, given = model.framing.frame(series)
         record = Record.of([rows[1:] for rows in given], fed=tapes)
-        outputs = [
-            runs.open_loop(member.circuit, member.weights[None], record, jobs)[0] for member in model.members
-        ]
+        outputs = [runs.open_loop(member.circuit, member.weights[None], record, jobs)[0] for member in model.members]
         mean = model.framing.values(outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0))
         check_values(mean, "The prediction")
         ends = map(IndexEnd.of, data.indexes)
-        indexes = [
-            end and index[1:].append(end.following(1)) for index, end in zip(data.indexes, ends, strict=True)
-        ]
+        indexes = [end and index[1:].append(end.following(1)) for index, end in zip(data.indexes, ends, strict=True)]
         return data.form.restore(
             np.split(mean.astype(model.members[0].circuit.dtype, copy=False), record.bounds[1:-1]), indexes
         )
@@ -275,9 +260,5 @@ class ESNForecaster(TunedEstimator):
             raise ValueError(
                 f"The model was fitted {'without covariates, so it takes no' if form is None else 'with covariates, so it needs'} {name}."
             )
-        data = (
-            None
-            if X is None
-            else read(X, name).like(form, type(self).__name__).require_lengths(lengths, reason)
-        )
+        data = None if X is None else read(X, name).like(form, type(self).__name__).require_lengths(lengths, reason)
         return read_covariates(data, lengths)

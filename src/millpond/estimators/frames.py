@@ -21,10 +21,7 @@ def open_frame(value: Any, name: str) -> Opened:
     if isinstance(value, np.ndarray | list | tuple):
         return Opened(value)
     if isinstance(value, dict):
-        if (
-            len({np.shape(column) for column in value.values()}) != 1
-            or np.ndim(next(iter(value.values()))) != 1
-        ):
+        if len({np.shape(column) for column in value.values()}) != 1 or np.ndim(next(iter(value.values()))) != 1:
             raise ValueError(f"{name} is a dict, so each entry must be one column, and all of one length.")
         return Opened(np.column_stack(list(value.values())), "dict", tuple(value))
     import narwhals
@@ -87,9 +84,7 @@ class IndexEnd:
         if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
             step = index.freqstr or index.inferred_freq
             if step and isinstance(index, pandas.DatetimeIndex):
-                return cls(
-                    "date", index[-1].isoformat(), step, index.name, index.tz and str(index.tz), index.unit
-                )
+                return cls("date", index[-1].isoformat(), step, index.name, index.tz and str(index.tz), index.unit)
             if step:
                 return cls("duration", index[-1].isoformat(), step, index.name, unit=index.unit)
         elif pandas.api.types.is_numeric_dtype(index) and len(index) > 1:
@@ -115,6 +110,4 @@ class IndexEnd:
         if self.kind == "duration":
             return pandas.timedelta_range(pandas.Timedelta(self.last), unit=self.unit, **options)[1:]
         last = pandas.Timestamp(self.last)
-        return pandas.date_range(
-            last.tz_convert(self.zone) if self.zone else last, unit=self.unit, **options
-        )[1:]
+        return pandas.date_range(last.tz_convert(self.zone) if self.zone else last, unit=self.unit, **options)[1:]

@@ -68,9 +68,7 @@ class Framing:
     @staticmethod
     def record(tapes: list[Floats], given: list[Floats]) -> Record:
         """Each step but the first, predicted from the one before."""
-        return Record.of(
-            [rows[1:] for rows in given], [tape[1:] for tape in tapes], [tape[:-1] for tape in tapes]
-        )
+        return Record.of([rows[1:] for rows in given], [tape[1:] for tape in tapes], [tape[:-1] for tape in tapes])
 
     def wiring(self, windows: tuple[Ints, Ints] | None = None) -> Wiring:
         """`windows` are the channels that each patch reads and predicts; without them there is one lane."""
@@ -94,17 +92,13 @@ class Framing:
         bases[channels] = self.width - self.channels + channels
         return np.concatenate([np.tile(bases, self.stride), np.full(len(self.differenced), NOWHERE)])
 
-    def task(
-        self, series: Series, windows: tuple[Ints, Ints] | None = None, shared_variables: int = 0
-    ) -> Task:
+    def task(self, series: Series, windows: tuple[Ints, Ints] | None = None, shared_variables: int = 0) -> Task:
         """With `shared_variables` per site the patches share one network, and all sites one normalisation."""
         tapes, given = self.frame(series)
         wiring, moments = self.wiring(windows), Moments.of(joined(given)).beside(Moments.of(joined(tapes)))
         if shared_variables:
             moments = moments.pooled(
-                np.concatenate(
-                    [np.arange(wiring.n_given), wiring.n_given + np.arange(self.width) % shared_variables]
-                )
+                np.concatenate([np.arange(wiring.n_given), wiring.n_given + np.arange(self.width) % shared_variables])
             )
         independent = windows is not None and not shared_variables
         return Task(

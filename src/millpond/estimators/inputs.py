@@ -34,13 +34,7 @@ class Form:
         if self.library != "numpy":
             pairs = zip(shaped, indexes or [None] * len(shaped), strict=True)
             shaped = [frames.build(self.library, values, self.names, index) for values, index in pairs]
-        return (
-            shaped[0]
-            if self.container == "single"
-            else np.stack(shaped)
-            if self.container == "stack"
-            else shaped
-        )
+        return shaped[0] if self.container == "single" else np.stack(shaped) if self.container == "stack" else shaped
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +70,11 @@ class Data:
 
     def require_lengths(self, lengths: list[int], reason: str) -> "Data":
         if len(lengths) != len(self.lengths):
-            raise ValueError(
-                f"{self.name} has {len(self.lengths)} sequence(s), and needs {len(lengths)}: {reason}."
-            )
+            raise ValueError(f"{self.name} has {len(self.lengths)} sequence(s), and needs {len(lengths)}: {reason}.")
         for index, (own, wanted) in enumerate(zip(self.lengths, lengths, strict=True)):
             if own != wanted:
                 where = f"Sequence {index} of {self.name}" if len(lengths) > 1 else self.name
-                hint = (
-                    " It looks transposed: arrays are (time, channels)."
-                    if self.form.channels == wanted > 1
-                    else ""
-                )
+                hint = " It looks transposed: arrays are (time, channels)." if self.form.channels == wanted > 1 else ""
                 raise ValueError(f"{where} has {own} rows, and needs {wanted}: {reason}.{hint}")
         return self
 
@@ -105,13 +93,9 @@ def _numbers(value: Any, name: str) -> Floats:
         raise TypeError(f"{name} is sparse, and sparse data is not supported. Pass {name}.toarray().")
     array = value if isinstance(value, np.ndarray) else np.asarray(value)
     if array.dtype.kind == "c":
-        raise ValueError(
-            f"Complex data not supported: pass the real and imaginary parts of {name} as two channels."
-        )
+        raise ValueError(f"Complex data not supported: pass the real and imaginary parts of {name} as two channels.")
     if array.dtype.kind in "mM":
-        raise ValueError(
-            f"{name} holds dates or durations, not numbers. For a dated table, use TableForecaster."
-        )
+        raise ValueError(f"{name} holds dates or durations, not numbers. For a dated table, use TableForecaster.")
     try:
         return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
     except (TypeError, ValueError) as error:

@@ -45,9 +45,7 @@ def row_weights(sample_weight: Any, inputs: Data) -> Floats | None:
         return None
     weights = joined(read(sample_weight, "sample_weight").sequences).ravel()
     if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not weights.any():
-        raise ValueError(
-            "sample_weight needs one weight per row: none negative, and at least one that is not zero."
-        )
+        raise ValueError("sample_weight needs one weight per row: none negative, and at least one that is not zero.")
     return weights
 
 
@@ -133,9 +131,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
             soft_start = is_auto(recipe.washout) or needs_validation(recipe, search)
         with self._progress():
             selection = select(task, recipe, search, self.ensemble, jobs)
-            members = tuple(
-                with_starter(task, member, jobs) if soft_start else member for member in selection.members
-            )
+            members = tuple(with_starter(task, member, jobs) if soft_start else member for member in selection.members)
         mean, deviation = (each[inputs.form.channels :] for each in task.moments.normalization("std"))
         reach = mean + np.outer([-_OUT_OF_RANGE, _OUT_OF_RANGE], deviation)
         return self._adopt(Mapping(members, inputs.form, outputs.form, reach), selection, inputs.lengths)
@@ -143,9 +139,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
     def _task(self, inputs: Data, outputs: Data, sample_weight: Any) -> tuple[Task, Recipe]:
         outputs.require_lengths(inputs.lengths, "one for each of X")
         recipe = self._recipe()
-        task = Task.mapping(
-            Record.of(inputs.sequences, outputs.sequences).weighted(row_weights(sample_weight, inputs))
-        )
+        task = Task.mapping(Record.of(inputs.sequences, outputs.sequences).weighted(row_weights(sample_weight, inputs)))
         counts = task.moments.count[inputs.form.channels :]
         if not counts.all():
             raise ValueError(
@@ -177,9 +171,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         data = read(X, "X").like(model.inputs, name)
         outputs = [self._simulate(member, data, history, y_history, jobs) for member in model.members]
         mean = outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0)
-        sequences = np.split(
-            mean.astype(model.members[0].circuit.dtype, copy=False), np.cumsum(data.lengths)[:-1]
-        )
+        sequences = np.split(mean.astype(model.members[0].circuit.dtype, copy=False), np.cumsum(data.lengths)[:-1])
         form = model.outputs
         if data.form.library in ("pandas", "polars") and form.library != "dict":
             form = replace(
@@ -202,16 +194,10 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         else:
             before = read(history, "history").like(model.inputs, type(self).__name__)
             if len(before.lengths) != len(data.lengths):
-                raise ValueError(
-                    f"history has {len(before.lengths)} sequence(s) and X has {len(data.lengths)}."
-                )
+                raise ValueError(f"history has {len(before.lengths)} sequence(s) and X has {len(data.lengths)}.")
             if y_history is None or not circuit.wiring.feeds_back:
-                record = Record.of(
-                    [np.vstack(pair) for pair in zip(before.sequences, data.sequences, strict=True)]
-                )
-                outputs = member.simulate(record, jobs)[
-                    rows_of(record.bounds[:-1] + before.lengths, record.bounds[1:])
-                ]
+                record = Record.of([np.vstack(pair) for pair in zip(before.sequences, data.sequences, strict=True)])
+                outputs = member.simulate(record, jobs)[rows_of(record.bounds[:-1] + before.lengths, record.bounds[1:])]
             else:
                 known = read(y_history, "y_history").like(model.outputs, type(self).__name__)
                 known.require_lengths(before.lengths, "one for each of history")
@@ -242,8 +228,6 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         for wanted, given in zip(joined(truth.sequences).T, joined(predicted.sequences).T, strict=True):
             known = ~np.isnan(wanted)
             scores.append(
-                r2_score(
-                    wanted[known], given[known], sample_weight=None if weights is None else weights[known]
-                )
+                r2_score(wanted[known], given[known], sample_weight=None if weights is None else weights[known])
             )
         return float(np.mean(scores))

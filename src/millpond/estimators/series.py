@@ -32,9 +32,7 @@ def read_parameters(parameters: Any, sequences: int, expected: int | None = None
     """(sequences, parameters), from a value or vector for each sequence, or once fitted, from one for all."""
     if parameters is None:
         if expected:
-            raise ValueError(
-                f"The model was fitted with {expected} physical parameter(s), so it needs parameters=."
-            )
+            raise ValueError(f"The model was fitted with {expected} physical parameter(s), so it needs parameters=.")
         return np.zeros((sequences, 0))
     if expected == 0:
         raise ValueError("The model was fitted without physical parameters, so it takes none.")
@@ -75,9 +73,7 @@ def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Dat
         for whole, part in zip(sequences, data.sequences, strict=True):
             whole[:, observed] = part
         library = data.form.library if fitted.names else "numpy"
-        data = replace(
-            data, sequences=sequences, form=replace(fitted, container=data.form.container, library=library)
-        )
+        data = replace(data, sequences=sequences, form=replace(fitted, container=data.form.container, library=library))
     data = data.like(fitted, "ESNForecaster")
     for sequence in data.sequences:
         check_values(sequence, name, ~np.isin(np.arange(framing.channels), observed), data.form.names)

@@ -63,9 +63,7 @@ class ReservoirTransformer(TransformerMixin, Estimator):
         record, final = Record.of(data.sequences), model.circuit.rest(len(data.sequences))
         states = runs.features(model.circuit, record, count_jobs(self.n_jobs), final=final)[0]
         if not np.isfinite(final).all():
-            raise DivergenceError(
-                "The states overflowed. With an unbounded activation, lower the spectral radius."
-            )
+            raise DivergenceError("The states overflowed. With an unbounded activation, lower the spectral radius.")
         states = states.astype(model.circuit.dtype, copy=False)
         return Form(data.form.container, states.shape[1:]).restore(np.split(states, record.bounds[1:-1]))
 

@@ -211,9 +211,7 @@ def advance(
                 elif kind == READOUT:
                     _readout(op, features, readout)
                 else:
-                    _write(
-                        op, features, indices, fed_row, pointer(out, (plan[OUT_ROW] + step) * out.shape[1])
-                    )
+                    _write(op, features, indices, fed_row, pointer(out, (plan[OUT_ROW] + step) * out.shape[1]))
             first_op = 0
             step += 1
         _copy_tiles(memory, state, states.shape[1])

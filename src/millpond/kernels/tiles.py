@@ -40,9 +40,7 @@ def _as_tile(context: Any, builder: Any, value: Any, source: Any, tile: Tile) ->
     if source == tile:
         return value
     if isinstance(source, Tile):
-        return (builder.fpext if source.dtype.bitwidth < tile.dtype.bitwidth else builder.fptrunc)(
-            value, vector
-        )
+        return (builder.fpext if source.dtype.bitwidth < tile.dtype.bitwidth else builder.fptrunc)(value, vector)
     scalar = context.cast(builder, value, source, tile.dtype)
     first = builder.insert_element(ir.Constant(vector, ir.Undefined), scalar, _lane(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), TILE), None))
@@ -82,9 +80,7 @@ def two_to(whole: Any) -> Any:
 
 def _emit_nearest(builder: Any, x: Any) -> Any:
     name = f"llvm.rint.v{TILE}{x.type.element.intrinsic_name}"
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name), [x]
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name), [x])
 
 
 def _emit_two_to(builder: Any, whole: Any) -> Any:
@@ -100,9 +96,7 @@ _on_tiles(operator.add, 2, lambda builder, a, b: builder.fadd(a, b, flags=["cont
 _on_tiles(operator.sub, 2, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
 _on_tiles(operator.mul, 2, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
 _on_tiles(operator.truediv, 2, lambda builder, a, b: builder.fdiv(a, b))
-_on_tiles(
-    if_below, 4, lambda builder, x, limit, a, b: builder.select(builder.fcmp_ordered("<", x, limit), a, b)
-)
+_on_tiles(if_below, 4, lambda builder, x, limit, a, b: builder.select(builder.fcmp_ordered("<", x, limit), a, b))
 _on_tiles(nearest, 1, _emit_nearest)
 _on_tiles(two_to, 1, _emit_two_to)
 
@@ -120,9 +114,7 @@ def pointer(typing: Any, array: Any, offset: Any) -> Any:
 
 
 def _tile_address(context: Any, builder: Any, values: Any, dtype: Any) -> Any:
-    return builder.bitcast(
-        builder.gep(values[0], [values[1]]), context.get_value_type(Tile(dtype)).as_pointer()
-    )
+    return builder.bitcast(builder.gep(values[0], [values[1]]), context.get_value_type(Tile(dtype)).as_pointer())
 
 
 @intrinsic
@@ -142,9 +134,7 @@ def store(typing: Any, start: Any, offset: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = _as_tile(context, builder, values[2], value, Tile(start.dtype))
-        builder.store(
-            vector, _tile_address(context, builder, values, start.dtype), align=start.dtype.bitwidth // 8
-        )
+        builder.store(vector, _tile_address(context, builder, values, start.dtype), align=start.dtype.bitwidth // 8)
 
     return types.void(start, types.intp, value), emit
 
@@ -167,9 +157,7 @@ def gather(typing: Any, start: Any, offsets: Any) -> Any:
         vector = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
         for lane in range(TILE):
             offset = builder.load(builder.gep(values[1], [_lane(lane)]))
-            vector = builder.insert_element(
-                vector, builder.load(builder.gep(values[0], [offset])), _lane(lane)
-            )
+            vector = builder.insert_element(vector, builder.load(builder.gep(values[0], [offset])), _lane(lane))
         return vector
 
     return Tile(start.dtype)(start, offsets), emit

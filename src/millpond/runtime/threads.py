@@ -28,9 +28,7 @@ def count_jobs(n_jobs: int | None) -> int:
     if n_jobs is None:
         return _cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(
-            f"n_jobs must be a whole number other than 0, or None for every core; got {n_jobs!r}."
-        )
+        raise ValueError(f"n_jobs must be a whole number other than 0, or None for every core; got {n_jobs!r}.")
     return max(1, _cores() + 1 + n_jobs) if n_jobs < 0 else min(n_jobs, _cores())
 
 

@@ -64,9 +64,7 @@ def load(
         if document["kind"] != kind:
             raise ValueError(f"it is a {document['kind']} file")
         if document["version"] != VERSION:
-            raise ValueError(
-                f"it has format {document['version']} and this millpond reads {VERSION}; upgrade millpond"
-            )
+            raise ValueError(f"it has format {document['version']} and this millpond reads {VERSION}; upgrade millpond")
         return Decoder(safetensors.numpy.load(content), functions or {}).decode(document["content"])
     except (
         ValueError,

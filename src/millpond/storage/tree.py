@@ -85,9 +85,7 @@ class Encoder:
     def _describe_object(self, value: Any) -> list[Any]:
         fitted = {name: item for name, item in vars(value).items() if name.endswith("_") and name[0] != "_"}
         if dataclasses.is_dataclass(value):
-            options = {
-                field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init
-            }
+            options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
         else:
             options = value.get_params(deep=False)
         return [type(value).__name__, self.encode(options), self.encode(fitted)]
@@ -101,14 +99,8 @@ class Encoder:
 
     def _name(self, function: Callable[..., Any]) -> str:
         if function not in self._functions:
-            name = (
-                function.name
-                if isinstance(function, AbsentFunction)
-                else getattr(function, "__name__", "function")
-            )
-            self._functions[function] = (
-                f"{name}#{len(self._functions)}" if name in self._functions.values() else name
-            )
+            name = function.name if isinstance(function, AbsentFunction) else getattr(function, "__name__", "function")
+            self._functions[function] = f"{name}#{len(self._functions)}" if name in self._functions.values() else name
             if isinstance(function, np.ufunc) and getattr(np, name, None) is function:
                 self._functions[function] = f"numpy.{name}"
         return self._functions[function]

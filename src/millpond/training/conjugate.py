@@ -69,9 +69,7 @@ class _Rows:
 
 def _preconditioner(rows: _Rows, size: int, ridge: float) -> tuple[Callable[[Floats], Floats], float]:
     """An approximate inverse of the Gram matrix plus the ridge, and how much it may understate the true inverse."""
-    probes = np.random.default_rng(0).normal(
-        size=(size, min(_SKETCH, size, rows.regression.rows_per_network + 10))
-    )
+    probes = np.random.default_rng(0).normal(size=(size, min(_SKETCH, size, rows.regression.rows_per_network + 10)))
     probes = linalg.qr(probes, mode="economic", overwrite_a=True)[0]
     sketch = rows.gram_times(probes)
     shift = np.finfo(float).eps * np.sqrt(size) * linalg.norm(sketch) + np.finfo(float).tiny
@@ -80,9 +78,7 @@ def _preconditioner(rows: _Rows, size: int, ridge: float) -> tuple[Callable[[Flo
     basis, values, _ = linalg.svd(linalg.solve_triangular(lower, sketch.T, lower=True).T, full_matrices=False)
     values = np.maximum(values**2 - shift, 0) + ridge
     return (
-        lambda vectors: (
-            basis @ ((1 / values - 1 / values[-1])[:, None] * (basis.T @ vectors)) + vectors / values[-1]
-        ),
+        lambda vectors: basis @ ((1 / values - 1 / values[-1])[:, None] * (basis.T @ vectors)) + vectors / values[-1],
         values[-1] / ridge,
     )
 
@@ -103,9 +99,7 @@ def _solve_one(regression: Regression, ridge: float, jobs: int) -> Floats:
         if not going.any():
             constant = rows.means[regression.size :] - rows.means[rows.first : regression.size] @ slopes
             return np.column_stack([constant, slopes.T])
-        direction = step + direction * np.divide(
-            progress_made, previous, out=np.zeros_like(previous), where=going
-        )
+        direction = step + direction * np.divide(progress_made, previous, out=np.zeros_like(previous), where=going)
         image = rows.gram_times(direction) + ridge * direction
         length = np.divide(
             progress_made, np.einsum("ij,ij->j", direction, image), out=np.zeros_like(previous), where=going
@@ -119,16 +113,8 @@ def _solve_one(regression: Regression, ridge: float, jobs: int) -> Floats:
 
 def solve_by_conjugate_gradients(regression: Regression, ridge: float, jobs: int) -> Floats:
     """The weights (1, outputs, 1 + features)."""
-    if (
-        len(regression.circuit.networks) > 1
-        or np.isnan(regression.record.targets).any()
-        or not 0 < ridge < np.inf
-    ):
-        raise ValueError(
-            'solver="cg" needs a finite ridge above 0, no missing targets and no independent patches.'
-        )
-    require_memory(
-        8.0 * 6 * regression.size * min(_SKETCH, regression.size), "The solver", "Use fewer units."
-    )
+    if len(regression.circuit.networks) > 1 or np.isnan(regression.record.targets).any() or not 0 < ridge < np.inf:
+        raise ValueError('solver="cg" needs a finite ridge above 0, no missing targets and no independent patches.')
+    require_memory(8.0 * 6 * regression.size * min(_SKETCH, regression.size), "The solver", "Use fewer units.")
     with blas_threads(jobs), progress.watching(progress.ignore):
         return _solve_one(regression, ridge, jobs)[None]

@@ -38,13 +38,7 @@ def choose_washout(washout: object, circuit: Circuit, record: Record) -> int:
 
 def choose_ridge(ridge: object) -> float:
     """The ridge where nothing can be validated."""
-    return (
-        CONVENTIONAL_RIDGE
-        if is_auto(ridge)
-        else math.inf
-        if ridge == math.inf
-        else check_number("ridge", ridge)
-    )
+    return CONVENTIONAL_RIDGE if is_auto(ridge) else math.inf if ridge == math.inf else check_number("ridge", ridge)
 
 
 def require_rows(record: Record, washout: int, needed: int, purpose: str) -> None:
@@ -60,17 +54,13 @@ def require_room(recipe: Recipe) -> None:
     """Refuse a readout that cannot fit in memory before anything is drawn or searched."""
     if check_among("solver", recipe.readout.solver, ("auto", "qr", "cg")) != "cg":
         architecture = (
-            recipe.reservoir[0]
-            if isinstance(recipe.reservoir, list) and recipe.reservoir
-            else recipe.reservoir
+            recipe.reservoir[0] if isinstance(recipe.reservoir, list) and recipe.reservoir else recipe.reservoir
         )
         units = total_units(conventional(architecture, 1))
         require_memory(32.0 * units**2, f"Training a readout on {units:,} units", TOO_MANY_FEATURES)
 
 
-def train(
-    task: Task, recipe: Recipe, jobs: int = 1, *, longest_washout: float = math.inf
-) -> tuple[Trained, Floats]:
+def train(task: Task, recipe: Recipe, jobs: int = 1, *, longest_washout: float = math.inf) -> tuple[Trained, Floats]:
     """The trained network, and its state after each sequence."""
     require_room(recipe)
     ridge, circuit, record = choose_ridge(recipe.readout.ridge), task.circuit(recipe), task.record
@@ -82,9 +72,7 @@ def train(
     if regression.noise is not None:
         final = runs.last_states(circuit, record, jobs)
     reservoir = conventional(recipe.reservoir, len(circuit.wiring.roles))
-    return Trained(
-        circuit, weights, replace(recipe.with_ridge(ridge), reservoir=reservoir, washout=washout)
-    ), final
+    return Trained(circuit, weights, replace(recipe.with_ridge(ridge), reservoir=reservoir, washout=washout)), final
 
 
 def _readout(regression: Regression, ridge: float, solver: str, jobs: int) -> Floats:
@@ -94,9 +82,7 @@ def _readout(regression: Regression, ridge: float, solver: str, jobs: int) -> Fl
     if promising and not np.isnan(regression.record.targets.sum()):
         grams = regression.grams(jobs)
         with solver_threads(regression.size, jobs):
-            solved = [
-                weights for each in grams if (weights := each.solve(ridge, regression.intercept)) is not None
-            ]
+            solved = [weights for each in grams if (weights := each.solve(ridge, regression.intercept)) is not None]
         if len(solved) == len(grams):
             return np.array(solved)
         del grams
@@ -117,7 +103,5 @@ def solve_networks(circuit: Circuit, statistics: list[Statistics], ridge: float,
             for factor in each.factors():
                 variance = (factor.residual + (factor.projected[1:] ** 2).sum(axis=0)) / factor.rows
                 unclear = factor.projected[0] ** 2 < _DRIFT_IN_STANDARD_ERRORS**2 * variance
-                own[
-                    factor.outputs[unclear & (circuit.wiring.bases[outputs[factor.outputs]] != NOWHERE)], 0
-                ] = 0.0
+                own[factor.outputs[unclear & (circuit.wiring.bases[outputs[factor.outputs]] != NOWHERE)], 0] = 0.0
     return weights

@@ -44,11 +44,7 @@ class Gram:
         # Each entry is off by about eps times its size. The solve amplifies that by at most 1 / (2 √ridge).
         scaled = np.sqrt(squares[:size] @ weights**2) + np.sqrt(squares[size:])
         drift = _EPSILON * scaled * math.sqrt(squares[:size].sum() / ridge)
-        residual = (
-            squares[size:]
-            - np.einsum("ij,ij->j", moments, weights)
-            - ridge * (weights[first:] ** 2).sum(axis=0)
-        )
+        residual = squares[size:] - np.einsum("ij,ij->j", moments, weights) - ridge * (weights[first:] ** 2).sum(axis=0)
         if (drift > _TOLERANCE * np.sqrt(np.maximum(residual - 4 * _EPSILON * scaled**2, 0))).any():
             return None
         weights[0] += self.offset

@@ -44,9 +44,7 @@ def add_gram(gram: Floats, rows: Floats) -> None:
     _call("blas", "dsyrk", b"L", b"N", len(gram), len(rows), 1.0, rows.T, 1.0, gram)
 
 
-def fold_rows(
-    triangle: Floats, projected: Floats, rows: Floats, targets: Floats, *, triangular: bool = False
-) -> None:
+def fold_rows(triangle: Floats, projected: Floats, rows: Floats, targets: Floats, *, triangular: bool = False) -> None:
     """Replace R and QᵀY by those of [R; rows] and [QᵀY; targets].
 
     `rows` is destroyed, and `targets` becomes the part that the features cannot explain.

@@ -62,9 +62,7 @@ class Moments:
 
     def beside(self, other: "Moments") -> "Moments":
         """The moments of both sets of columns."""
-        return Moments(
-            *(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Moments(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def pooled(self, labels: Ints) -> "Moments":
         """Each column takes the moments of all the columns with its label."""

@@ -31,9 +31,7 @@ class _Centred:
     def with_intercept(self, slopes: Floats) -> Floats:
         """(..., features, outputs) to (..., outputs, 1 + features)."""
         top = self.factor.triangle[0]
-        constant = (
-            (self.factor.projected[0] - top[1:] @ slopes) / top[0] if self.first else 0 * slopes[..., 0, :]
-        )
+        constant = (self.factor.projected[0] - top[1:] @ slopes) / top[0] if self.first else 0 * slopes[..., 0, :]
         return np.concatenate([constant[..., None], slopes.swapaxes(-1, -2)], axis=-1)
 
 
@@ -79,7 +77,5 @@ def solve(statistics: Statistics, ridge: float, intercept: bool = True) -> Float
             damped = Factor.empty(*centred.projected.shape)
             np.fill_diagonal(damped.triangle, math.sqrt(ridge))
             damped.add(centred.triangle, centred.projected, triangular=True)
-            weights[factor.outputs] = centred.with_intercept(
-                linalg.solve_triangular(damped.triangle, damped.projected)
-            )
+            weights[factor.outputs] = centred.with_intercept(linalg.solve_triangular(damped.triangle, damped.projected))
     return weights

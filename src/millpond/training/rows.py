@@ -46,9 +46,7 @@ class RowBlock:
 
     label: int
     network: int
-    rows: (
-        Floats  # [1 | features], or the features alone without an intercept; then a spare column per output.
-    )
+    rows: Floats  # [1 | features], or the features alone without an intercept; then a spare column per output.
     targets: Floats
     weights: Floats | None
 
@@ -79,15 +77,9 @@ class Regression:
 
     @property
     def rows_per_network(self) -> int:
-        return (
-            int(np.count_nonzero(self.labels != UNUSED))
-            * self.circuit.wiring.lanes
-            // len(self.circuit.networks)
-        )
+        return int(np.count_nonzero(self.labels != UNUSED)) * self.circuit.wiring.lanes // len(self.circuit.networks)
 
-    def reduce(
-        self, work: Callable[[Iterator[RowBlock]], Result], jobs: int, memory: float = 0
-    ) -> list[Result]:
+    def reduce(self, work: Callable[[Iterator[RowBlock]], Result], jobs: int, memory: float = 0) -> list[Result]:
         """Call `work` on each thread's blocks; `memory` is what one call holds."""
         threads = min(jobs, 1 + self.rows_per_network // self.size)
         while threads > 1 and not fits(2 * threads * memory):
@@ -112,9 +104,7 @@ class Regression:
             buffer[:, :, 0] = 1.0
             fed = share.advance(start, stop, into=buffer, column=int(self.intercept))
             self._check_bounded(share.state, stop)
-            targets = self._linear_targets(self.record.targets[start:stop], fed)[:, wiring.outputs].swapaxes(
-                0, 1
-            )
+            targets = self._linear_targets(self.record.targets[start:stop], fed)[:, wiring.outputs].swapaxes(0, 1)
             labels = self.labels[start:stop]
             for label in np.flatnonzero(np.bincount(labels - UNUSED)[1:]).tolist():
                 chosen = np.flatnonzero(labels == label)
@@ -141,11 +131,7 @@ class Regression:
         bases, activation = self.circuit.wiring.bases, self.circuit.output_activation
         if (bases != NOWHERE).any():
             return targets - np.where(bases != NOWHERE, fed[:, bases], 0.0)
-        return (
-            _INVERSES[activation](targets)
-            if isinstance(activation, str) and activation in _INVERSES
-            else targets
-        )
+        return _INVERSES[activation](targets) if isinstance(activation, str) and activation in _INVERSES else targets
 
     def _accumulate(
         self, make: Callable[[int], Any], add: Callable[[Any, RowBlock], None], jobs: int

@@ -38,9 +38,7 @@ def _errors_by_step(task: Task, trained: Trained, readouts: Floats, stretches: R
     outputs = runs.simulate(trained.circuit, readouts, stretches, jobs)
     with np.errstate(all="ignore"):
         squares = np.where(np.isnan(stretches.targets), 0.0, ((outputs - stretches.targets) / deviation) ** 2)
-        errors = np.sqrt(
-            squares.reshape(len(readouts), len(stretches.lengths), -1, len(deviation)).mean(axis=(1, 3))
-        )
+        errors = np.sqrt(squares.reshape(len(readouts), len(stretches.lengths), -1, len(deviation)).mean(axis=(1, 3)))
     return np.nan_to_num(errors, nan=np.inf)
 
 
@@ -57,9 +55,7 @@ def with_starter(task: Task, trained: Trained, jobs: int) -> Trained:
     starts = _cold_starts(record, steps, max(_TRAINING_ROWS // steps, 2 * _TRIAL_STARTS), seed=1)
     if np.isnan(starts.targets).all(axis=0).any():
         return trained
-    regression = replace(task, record=starts.weighted(None)).regression(
-        recipe, circuit, after_washout(starts, 0)
-    )
+    regression = replace(task, record=starts.weighted(None)).regression(recipe, circuit, after_washout(starts, 0))
     statistics = regression.statistics(jobs)[0]
     with solver_threads(regression.size, jobs):
         readouts = np.array(

@@ -44,16 +44,12 @@ class Factor:
     def part(self, outputs: Ints) -> "Factor":
         """A copy for some of the outputs."""
         places = np.searchsorted(self.outputs, outputs)
-        return Factor(
-            outputs, self.triangle.copy("F"), self.projected[:, places], self.residual[places], self.rows
-        )
+        return Factor(outputs, self.triangle.copy("F"), self.projected[:, places], self.residual[places], self.rows)
 
     def add(self, rows: Floats, targets: Floats, *, triangular: bool = False) -> None:
         if len(rows):
             rest = np.array(targets, float, order="F")
-            fold_rows(
-                self.triangle, self.projected, np.array(rows, float, order="F"), rest, triangular=triangular
-            )
+            fold_rows(self.triangle, self.projected, np.array(rows, float, order="F"), rest, triangular=triangular)
             self.residual += np.einsum("ij,ij->j", rest, rest)
             self.rows += 0 if triangular else len(rows)
 
@@ -90,9 +86,7 @@ class Statistics:
     def add(self, rows: Floats, targets: Floats, weights: Floats | None = None) -> None:
         """Fold in a block of rows. A NaN target is left out; a weight multiplies its row's squared error."""
         if (rows.shape[1], targets.shape[1]) != self.shape or len(rows) != len(targets):
-            raise ValueError(
-                f"Rows {rows.shape} and targets {targets.shape} do not fit statistics of {self.shape}."
-            )
+            raise ValueError(f"Rows {rows.shape} and targets {targets.shape} do not fit statistics of {self.shape}.")
         if weights is not None:
             roots = np.sqrt(weights)[:, None]
             rows, targets = rows * roots, targets * roots
@@ -106,9 +100,7 @@ class Statistics:
         if gappy.any():
             rows, targets, missing = rows[gappy], targets[gappy], missing[gappy]
             patterns: dict[bytes, int] = {}
-            self._split(
-                np.array([patterns.setdefault(column.tobytes(), len(patterns)) for column in missing.T])
-            )
+            self._split(np.array([patterns.setdefault(column.tobytes(), len(patterns)) for column in missing.T]))
             for factor in self.incomplete:
                 present = ~missing[:, factor.outputs[0]]
                 factor.add(rows[present], targets[present][:, factor.outputs])
@@ -132,9 +124,7 @@ class Statistics:
         for factor in self.incomplete or [Factor.empty(*self.shape)]:
             own = labels[factor.outputs]
             kinds = np.unique(own)
-            groups += (
-                [factor] if len(kinds) == 1 else [factor.part(factor.outputs[own == kind]) for kind in kinds]
-            )
+            groups += [factor] if len(kinds) == 1 else [factor.part(factor.outputs[own == kind]) for kind in kinds]
         self.incomplete = groups
 
     def factors(self) -> list[Factor]:

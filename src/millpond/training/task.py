@@ -23,19 +23,11 @@ _ROWS_FOR_PCA = 20_000
 class Task:
     record: Record
     wiring: Wiring  # Before a recipe adds output feedback or increments.
-    moments: (
-        Moments  # Of the columns [given | outputs]; they set the normalisation and the size of the noise.
-    )
-    forecasting: bool = (
-        False  # Whether a run may start from true outputs, as opposed to from the inputs alone.
-    )
+    moments: Moments  # Of the columns [given | outputs]; they set the normalisation and the size of the noise.
+    forecasting: bool = False  # Whether a run may start from true outputs, as opposed to from the inputs alone.
     independent: bool = False  # Whether each lane has a network of its own.
-    increment_bases: Ints | None = (
-        None  # `Wiring.bases` under Readout(increments=True); each output's own by default.
-    )
-    scored: Ints | None = (
-        None  # The output columns that validation looks at; all that are written by default.
-    )
+    increment_bases: Ints | None = None  # `Wiring.bases` under Readout(increments=True); each output's own by default.
+    scored: Ints | None = None  # The output columns that validation looks at; all that are written by default.
     first_network: int = 0  # Numbers the random streams, so that a patch on its own draws the same network.
 
     @classmethod
@@ -79,16 +71,12 @@ class Task:
 
             def covariance(columns: Ints = wiring.columns[lane]) -> Floats:
                 every = slice(None, None, 1 + len(self.record) // _ROWS_FOR_PCA)
-                rows = (
-                    np.hstack([self.record.given[every], self.record.fed[every]])[:, columns] / scale[columns]
-                )
+                rows = np.hstack([self.record.given[every], self.record.fed[every]])[:, columns] / scale[columns]
                 return np.atleast_2d(np.cov(rows * (columns != NOWHERE), rowvar=False, bias=True))
 
             seed = (recipe.random_state, self.first_network + lane)
             networks.append(
-                draw_network(
-                    conventional(architecture, len(wiring.roles)), readout, wiring.roles, seed, covariance
-                )
+                draw_network(conventional(architecture, len(wiring.roles)), readout, wiring.roles, seed, covariance)
             )
         dtype = check_among("dtype", np.dtype(recipe.dtype).name, ("float64", "float32"))
         return Circuit(tuple(networks), wiring, shift, scale, activation, dtype)
@@ -109,6 +97,4 @@ class Task:
         if level := check_number("noise", recipe.noise):
             noisy = np.isin(np.arange(len(circuit.shift)), wiring.columns[:, wiring.roles != PARAMETER])
             noise = Noise(level * self.moments.deviation * noisy, recipe.random_state)
-        return Regression(
-            circuit, self.record, labels, check_flag("intercept", recipe.readout.intercept), noise
-        )
+        return Regression(circuit, self.record, labels, check_flag("intercept", recipe.readout.intercept), noise)

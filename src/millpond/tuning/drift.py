@@ -27,9 +27,7 @@ def may_drift(sequences: list[Floats]) -> Flags:
     between, total, steadiness = (np.zeros(sequences[0].shape[1]) for _ in range(3))
     time = np.arange(_SEGMENTS) - (_SEGMENTS - 1) / 2
     long_enough = [
-        sequence[:: 1 + len(sequence) // 100_000]
-        for sequence in sequences[:200]
-        if len(sequence) >= _SEGMENTS
+        sequence[:: 1 + len(sequence) // 100_000] for sequence in sequences[:200] if len(sequence) >= _SEGMENTS
     ]
     for sequence in long_enough:
         means = np.array([segment.mean(axis=0) for segment in np.array_split(sequence, _SEGMENTS)])
@@ -37,8 +35,7 @@ def may_drift(sequences: list[Floats]) -> Flags:
         steadiness += (time @ (means - means.mean(axis=0)) / _SEGMENTS) ** 2 / time.var()
     varies = total > (1e-14 * np.abs(sequences[0][0])) ** 2
     return np.asarray(
-        varies
-        & ((between > _SLOW_SHARE * total) | ((steadiness > _STEADY**2 * between) & (between > 1e-3 * total)))
+        varies & ((between > _SLOW_SHARE * total) | ((steadiness > _STEADY**2 * between) & (between > 1e-3 * total)))
     )
 
 

@@ -66,20 +66,15 @@ def place_folds(
     limit = rows if validation.train_length is None else check_count("train_length", validation.train_length)
     ends = np.cumsum(usable)
     folds = [
-        Fold(_located(_latest(train, limit), lengths, ends), _located(runs, lengths, ends))
-        for train, runs in spans
+        Fold(_located(_latest(train, limit), lengths, ends), _located(runs, lengths, ends)) for train, runs in spans
     ]
     if not all(fold.train and fold.runs for fold in folds):
-        raise ValueError(
-            f"Too few rows to validate on: {rows} are left after the washout, which leaves a fold empty."
-        )
+        raise ValueError(f"Too few rows to validate on: {rows} are left after the washout, which leaves a fold empty.")
     return folds
 
 
 def _count(name: str, value: Any, usual: int) -> int:
-    return (
-        usual if is_auto(value) else check_count(name, value, high=MAX_FOLDS if name == "folds" else np.inf)
-    )
+    return usual if is_auto(value) else check_count(name, value, high=MAX_FOLDS if name == "folds" else np.inf)
 
 
 def _racca_magri(rows: int, washout: int, validation: Validation) -> list[tuple[list[_Span], list[_Span]]]:
@@ -115,17 +110,14 @@ def _held_out_stretches(
         count = turns * max(1, min(_STRETCHES // folds, rows // (turns * length)))
         edges = np.linspace(0, rows, count + 1).astype(int).tolist()
         held = [
-            [(edges[i], edges[i + 1]) for i in range(turns - 1 - fold, count, turns)]
-            for fold in reversed(range(folds))
+            [(edges[i], edges[i + 1]) for i in range(turns - 1 - fold, count, turns)] for fold in reversed(range(folds))
         ]
     scored = sum(stop - start for stretches in held for start, stop in stretches)
     step = _count("step", validation.step, max(1, length // 4, scored // _RUNS) if overlap else length)
     result = []
     for stretches in held:
         runs = [
-            (max(start, end - length), end)
-            for start, stop in stretches
-            for end in _run_ends(start, stop, length, step)
+            (max(start, end - length), end) for start, stop in stretches for end in _run_ends(start, stop, length, step)
         ]
         cuts = [0, *(edge for stretch in stretches for edge in stretch), rows]
         train = list(zip(cuts[::2], cuts[1::2], strict=True))

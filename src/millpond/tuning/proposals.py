@@ -28,17 +28,13 @@ class Proposer:
 
     def _snapped(self, points: Floats) -> Floats:
         levels, points = np.maximum(self.levels, 1), points.clip(0, 1)
-        return np.where(
-            self.levels, (np.minimum(np.floor(points * levels), levels - 1) + 0.5) / levels, points
-        )
+        return np.where(self.levels, (np.minimum(np.floor(points * levels), levels - 1) + 0.5) / levels, points)
 
     def design(self, kind: str, size: int) -> Floats:
         """At most `size` distinct points."""
         if check_among("design", kind, ("sobol", "grid")) == "grid":
             side = max(1, math.floor(size ** (1 / len(self.levels)) + 1e-9))
-            points = np.array(
-                list(itertools.product((np.arange(side) + 0.5) / side, repeat=len(self.levels)))
-            )
+            points = np.array(list(itertools.product((np.arange(side) + 0.5) / side, repeat=len(self.levels))))
         else:
             points = qmc.Sobol(len(self.levels), rng=self.rng).random_base2(math.ceil(math.log2(size)))[:size]
         points = self._snapped(points)
@@ -77,6 +73,4 @@ class Proposer:
             return ((theta - self.usual) ** 2).sum() / 2 - value, theta - self.usual - gradient
 
         bounds = np.column_stack([self.usual - 3, self.usual + 3])
-        self.kernel.theta = minimize(
-            cost, self.kernel.theta, jac=True, bounds=bounds, options={"maxfun": 4}
-        ).x
+        self.kernel.theta = minimize(cost, self.kernel.theta, jac=True, bounds=bounds, options={"maxfun": 4}).x

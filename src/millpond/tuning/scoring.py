@@ -95,9 +95,7 @@ class HeldOut:
 
     def _from_cold(self, circuit: Circuit, jobs: int) -> Callable[[Floats], Floats]:
         # Runs that follow each other share one start.
-        opens = np.concatenate(
-            [[True], (self.leads[1:] >= self.stops[:-1]) | (self.starts[1:] < self.stops[:-1])]
-        )
+        opens = np.concatenate([[True], (self.leads[1:] >= self.stops[:-1]) | (self.starts[1:] < self.stops[:-1])])
         stretch, stops = np.cumsum(opens) - 1, self.stops[np.append(opens[1:], True)]
         record = self.task.record.excerpt(self.leads[opens], stops)
         rows = self.rows + (record.bounds[:-1] - self.leads[opens])[stretch, None]
@@ -108,8 +106,7 @@ class HeldOut:
             lengths = self.stops - self.starts
             with np.errstate(all="ignore"):
                 scores = [
-                    [self.metric(self.truth[i, :n], each[i, :n]) for i, n in enumerate(lengths)]
-                    for each in forecasts
+                    [self.metric(self.truth[i, :n], each[i, :n]) for i, n in enumerate(lengths)] for each in forecasts
                 ]
             return np.nan_to_num(np.array(scores, float), nan=np.inf, posinf=np.inf)
         errors = self._errors(forecasts)
@@ -119,6 +116,4 @@ class HeldOut:
 
     def _errors(self, forecasts: Floats) -> Floats:
         limit = _BLOWN_UP * self.deviation
-        return (
-            np.fmax(np.fmin(forecasts, self.truth + limit), self.truth - limit) - self.truth
-        ) / self.deviation
+        return (np.fmax(np.fmin(forecasts, self.truth + limit), self.truth - limit) - self.truth) / self.deviation

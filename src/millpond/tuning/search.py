@@ -115,12 +115,8 @@ class SeedSearch:
             count = len(waiting) if self.deadline == math.inf else BATCH
             values = [self.space.values(point) for point in waiting[:count]]
             recipes = [self.space.recipe(each) for each in values]
-            candidates = [
-                (each, recipe, self._sizes(recipe)[0]) for each, recipe in zip(values, recipes, strict=True)
-            ]
-            tried += zip(
-                values, self._evaluate("design" if len(tried) < initial else "bayes", candidates), strict=True
-            )
+            candidates = [(each, recipe, self._sizes(recipe)[0]) for each, recipe in zip(values, recipes, strict=True)]
+            tried += zip(values, self._evaluate("design" if len(tried) < initial else "bayes", candidates), strict=True)
             points, waiting = np.vstack([points, waiting[:count]]), waiting[count:]
             if not len(waiting) and len(tried) < budget:
                 ranks = np.argsort(sorted(range(len(tried)), key=lambda index: tried[index][1].rank))
@@ -138,12 +134,7 @@ class SeedSearch:
         validator = self._validator(full.steps)
         if explored and reduced == full:
             return [outcome for _, outcome in explored[:_FINALISTS]], validator
-        if (
-            explored
-            and is_auto(self.template.noise)
-            and self.task.forecasting
-            and time.monotonic() < self.deadline
-        ):
+        if explored and is_auto(self.template.noise) and self.task.forecasting and time.monotonic() < self.deadline:
             values, recipe = entrants[0]
             noisy = [replace(recipe, noise=level) for level in _NOISE_LEVELS]
             outcomes = self._evaluate("noise", [(values, each, reduced) for each in noisy])
@@ -157,11 +148,7 @@ class SeedSearch:
             * self.task.wiring.lanes
             * total_units(sized(entrants[0][1], full).reservoir) ** 2
         )
-        affordable = (
-            np.clip(_FINALS_COST // max(cost, 1), BATCH, _FINALISTS)
-            if time.monotonic() < self.deadline
-            else 1
-        )
+        affordable = np.clip(_FINALS_COST // max(cost, 1), BATCH, _FINALISTS) if time.monotonic() < self.deadline else 1
         candidates = [(values, recipe, full) for values, recipe in entrants[: int(affordable)]]
         if self.space.chooses_units and reduced.units < full.units:
             candidates.append((*entrants[0], replace(full, units=reduced.units)))

@@ -43,9 +43,7 @@ class Selection:
 
 def needs_validation(recipe: Recipe, search: Search) -> bool:
     return (
-        Space(recipe, 1).is_open
-        or is_open(check_kind("readout", recipe.readout, Readout).ridge)
-        or search.seeds != 1
+        Space(recipe, 1).is_open or is_open(check_kind("readout", recipe.readout, Readout).ridge) or search.seeds != 1
     )
 
 
@@ -76,9 +74,7 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
     per_patch = check_flag("per_patch", search.per_patch) and bool(space.dimensions)
     if search.per_patch and not task.independent:
         raise ValueError("Search(per_patch=True) needs Patches(shared=False).")
-    total = seeds * (
-        count_evaluations(search, len(space.dimensions)) * (task.wiring.lanes if per_patch else 1) + 6
-    )
+    total = seeds * (count_evaluations(search, len(space.dimensions)) * (task.wiring.lanes if per_patch else 1) + 6)
     with progress.stage("Searching", total) as advance:
 
         def search_seed(index: int) -> tuple[list[Outcome], Validator, list[dict[str, Any]]]:
@@ -102,9 +98,7 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
 def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
     """Search each patch's reservoir between true neighbours. The ridge is left to the coupled run, which alone shows its effect."""
     if any(not name.startswith("reservoir") for name in whole.space.users):
-        raise ValueError(
-            "A search per patch covers the reservoir's options and the ridge; give the others a value."
-        )
+        raise ValueError("A search per patch covers the reservoir's options and the ridge; give the others a value.")
     reservoirs, trials = [], []
     for lane in range(whole.task.wiring.lanes):
         own = replace(whole, task=whole.task.patch(lane), trials=[])
@@ -113,9 +107,7 @@ def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
     return replace(whole, template=replace(whole.template, reservoir=reservoirs), trials=trials)
 
 
-def _train_ensemble(
-    task: Task, recipe: Recipe, ensemble: int, longest_washout: float, jobs: int
-) -> Selection:
+def _train_ensemble(task: Task, recipe: Recipe, ensemble: int, longest_washout: float, jobs: int) -> Selection:
     first, states = train(task, recipe, jobs, longest_washout=longest_washout)
     others = [
         train(task, replace(first.recipe, random_state=recipe.random_state + index), jobs)
@@ -138,16 +130,12 @@ def _attempts(task: Task, finalists: list[Outcome]) -> Iterator[tuple[Outcome, f
     if task.forecasting and _is_no_better_than_naive(best):
         yield replace(best, skilful=False), math.inf
     yield from (
-        (each, each.recipe.readout.ridge)
-        for each in finalists[: _FINAL_TRIES // 2]
-        if each is best or each.stable
+        (each, each.recipe.readout.ridge) for each in finalists[: _FINAL_TRIES // 2] if each is best or each.stable
     )
     yield from ((best, ridge) for ridge in best.larger_ridges[:_FINAL_TRIES])
 
 
-def _train_finalists(
-    task: Task, finalists: list[Outcome], validator: Validator, ensemble: int, jobs: int
-) -> Selection:
+def _train_finalists(task: Task, finalists: list[Outcome], validator: Validator, ensemble: int, jobs: int) -> Selection:
     """The first attempt that passes a long free run once trained on the whole record, or else the first that stays bounded."""
     if not math.isfinite(finalists[0].score):
         raise DivergenceError(

@@ -30,22 +30,16 @@ def _rows_per_step(task: Task) -> int:
 def search_size(task: Task) -> Size:
     inputs, rows = len(task.wiring.roles), len(task.record) * _rows_per_step(task)
     units = int(np.clip(min(25 * inputs, rows), 200 if rows >= 200 else 50, 500))
-    return Size(
-        units, 1.5 * units, max(20 * units / _rows_per_step(task), 4000 if task.wiring.lanes == 1 else 1500)
-    )
+    return Size(units, 1.5 * units, max(20 * units / _rows_per_step(task), 4000 if task.wiring.lanes == 1 else 1500))
 
 
 def final_size(task: Task, recipe: Recipe) -> Size:
     """Low-dimensional dynamics gain little beyond 500 units. Wide inputs and long mappings keep gaining."""
     rows, few = len(task.record) * _rows_per_step(task), len(task.wiring.roles) <= _FEW_INPUTS
     affordable = (_FULL_FIT_COST / len(task.record) / task.wiring.lanes) ** 0.5
-    units = min(
-        (500 if task.forecasting else 1000) if few else 2000, max(500, rows // 8), affordable, 2 * rows
-    )
+    units = min((500 if task.forecasting else 1000) if few else 2000, max(500, rows // 8), affordable, 2 * rows)
     units = max(int(units) // 50 * 50, search_size(task).units)
-    actual = min(
-        total_units(sized(recipe, Size(units, np.inf, 0)).reservoir) // _copies(recipe), _LARGEST_VALIDATED
-    )
+    actual = min(total_units(sized(recipe, Size(units, np.inf, 0)).reservoir) // _copies(recipe), _LARGEST_VALIDATED)
     return Size(units, _LARGEST_VALIDATED, max(max(20_000, 15 * actual) / _rows_per_step(task), 3000))
 
 
@@ -61,9 +55,7 @@ def sized(recipe: Recipe, size: Size) -> Recipe:
     def shrunk(reservoir: Reservoir, _: bool) -> Reservoir:
         units = max(1, round(share * total_units(reservoir)))
         density = None if reservoir.density is None else min(1.0, reservoir.density / share)  # type: ignore[operator]
-        slots = {
-            name: getattr(reservoir, name) for name in ("activation", "input_activation", "state_activation")
-        }
+        slots = {name: getattr(reservoir, name) for name in ("activation", "input_activation", "state_activation")}
         thinned = {
             name: [names[i * len(names) // units] for i in range(units)]
             for name, names in slots.items()
@@ -72,9 +64,7 @@ def sized(recipe: Recipe, size: Size) -> Recipe:
         return replace(reservoir, units=units, density=density, **thinned)
 
     # The user's own arrays have the size that they have.
-    if share < 1 and not any(
-        own_arrays(each) or is_auto(each.units) for each, _ in reservoirs_in(architecture)
-    ):
+    if share < 1 and not any(own_arrays(each) or is_auto(each.units) for each, _ in reservoirs_in(architecture)):
         architecture = mapped(architecture, shrunk)
     return replace(recipe, reservoir=architecture)
 
@@ -84,9 +74,7 @@ def sampled(task: Task, size: Size, washout: int) -> Task:
     record = task.record
     if np.maximum(record.lengths - washout, 0).sum() <= 1.25 * size.steps:
         return task
-    length = washout + max(
-        int(size.steps) // min(max(_STRETCHES, len(record.lengths)), 4 * _STRETCHES), 2 * washout, 1
-    )
+    length = washout + max(int(size.steps) // min(max(_STRETCHES, len(record.lengths)), 4 * _STRETCHES), 2 * washout, 1)
     stretches = np.array(
         [
             (max(first, stop - length), stop)

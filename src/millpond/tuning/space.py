@@ -52,20 +52,16 @@ class Space:
         rewritten(recipe, self._collect)
         self.users = list(self.dimensions)  # The dimensions that the user asked for.
         # Each option of a Choice may be an architecture with "auto" options of its own.
-        widest = max(
-            (len(each.options) for each in self.dimensions.values() if isinstance(each, Choice)), default=1
-        )
+        widest = max((len(each.options) for each in self.dimensions.values() if isinstance(each, Choice)), default=1)
         variants = [
-            self._with(self.values([(i + 0.5) / widest] * len(self.dimensions))).reservoir
-            for i in range(widest)
+            self._with(self.values([(i + 0.5) / widest] * len(self.dimensions))).reservoir for i in range(widest)
         ]
         wanted = auto_options(variants)
         self.chooses_units = "units" in wanted
         self.dimensions |= {name: each for name, each in _usual_ranges(inputs).items() if name in wanted}
         # The user's own input matrix, or a scaling per channel, fixes what the reservoir reads.
         fixed_inputs = any(
-            is_own_array(each.input_weights) or is_own_array(each.input_scaling)
-            for each, _ in reservoirs_in(variants)
+            is_own_array(each.input_weights) or is_own_array(each.input_scaling) for each, _ in reservoirs_in(variants)
         )
         if is_auto(recipe.feedback) and self.is_open and not fixed_inputs:
             self.dimensions["feedback"] = Choice(False, True)
@@ -77,12 +73,8 @@ class Space:
 
     def _collect(self, path: str, node: Any) -> Any:
         if _is_dimension(path, node):
-            if path in self.dimensions or any(
-                path.startswith((f"{name}__", f"{name}[")) for name in self.dimensions
-            ):
-                raise ValueError(
-                    f"{path} is a Range or Choice inside a Choice. Move it out, or list the values."
-                )
+            if path in self.dimensions or any(path.startswith((f"{name}__", f"{name}[")) for name in self.dimensions):
+                raise ValueError(f"{path} is a Range or Choice inside a Choice. Move it out, or list the values.")
             self.dimensions[path] = node
             for option in node.options if isinstance(node, Choice) else ():
                 rewritten(option, self._collect, path)
@@ -90,12 +82,8 @@ class Space:
 
     def values(self, point: Sequence[float] | Floats) -> dict[str, Any]:
         """The value of each dimension at a point of the unit cube."""
-        values = {
-            name: each.at(float(at)) for (name, each), at in zip(self.dimensions.items(), point, strict=True)
-        }
-        whole = [
-            name for name, each in self.dimensions.items() if isinstance(each, Range) and _WHOLE.search(name)
-        ]
+        values = {name: each.at(float(at)) for (name, each), at in zip(self.dimensions.items(), point, strict=True)}
+        whole = [name for name, each in self.dimensions.items() if isinstance(each, Range) and _WHOLE.search(name)]
         return values | {name: round(values[name]) for name in whole}
 
     def _with(self, values: dict[str, Any]) -> Recipe:

@@ -41,9 +41,7 @@ def runs_freely(
     drifts = task.wiring.bases != NOWHERE
     columns = np.setdiff1d(wiring.outputs, np.flatnonzero(drifts))
     values, moments = tape[..., columns], task.moments
-    low, high, deviation = (
-        each[wiring.n_given + columns] for each in (moments.low, moments.high, moments.deviation)
-    )
+    low, high, deviation = (each[wiring.n_given + columns] for each in (moments.low, moments.high, moments.deviation))
     strict = skilful and not drifts.any()
     margin = (_MARGIN if strict else _WIDE_MARGIN) * np.where(deviation > 0, high - low, 1 + np.abs(high))
     if not (np.isfinite(tape).all() and (values >= low - margin).all() and (values <= high + margin).all()):

@@ -54,9 +54,7 @@ class Outcome:
 
 def _label_rows(rows: int, trainings: list[tuple[range, ...]]) -> tuple[Ints, list[Ints]]:
     """Give rows one label if the same folds train on them. Also returns the labels that each fold trains on."""
-    edges = np.unique(
-        [0, rows, *(edge for spans in trainings for span in spans for edge in (span.start, span.stop))]
-    )
+    edges = np.unique([0, rows, *(edge for spans in trainings for span in spans for edge in (span.start, span.stop))])
     member = np.zeros((len(edges) - 1, len(trainings)), bool)
     for fold, spans in enumerate(trainings):
         for first, stop in np.searchsorted(edges, [[span.start, span.stop] for span in spans]):
@@ -101,9 +99,7 @@ class Validator:
 
         def score(ridges: list[float]) -> list[float]:
             """Score more ridges, and return all so far, best first. A tie goes to the larger."""
-            scores = np.hstack(
-                [scorer(solver(ridges)) for scorer, solver in zip(scorers, readouts, strict=True)]
-            )
+            scores = np.hstack([scorer(solver(ridges)) for scorer, solver in zip(scorers, readouts, strict=True)])
             by_ridge.update(zip(ridges, scores, strict=True))
             return sorted(by_ridge, key=lambda ridge: (by_ridge[ridge].mean(), -ridge))
 
@@ -128,8 +124,7 @@ class Validator:
 
         def solver(labels: Ints) -> Callable[[list[float]], Floats]:
             statistics = [
-                merged([by_label[label][network] for label in labels])
-                for network in range(len(circuit.networks))
+                merged([by_label[label][network] for label in labels]) for network in range(len(circuit.networks))
             ]
             if not is_open(recipe.readout.ridge):
                 fixed = solve_networks(circuit, statistics, choose_ridge(recipe.readout.ridge), intercept)
@@ -149,9 +144,7 @@ class Validator:
         with solver_threads(circuit.features, jobs):
             return [solver(labels) for labels in self.labels_by_fold]
 
-    def _rank_ridges(
-        self, ridge: Any, circuit: Circuit, score: Callable[[list[float]], list[float]]
-    ) -> list[float]:
+    def _rank_ridges(self, ridge: Any, circuit: Circuit, score: Callable[[list[float]], list[float]]) -> list[float]:
         if isinstance(ridge, Range):
             ridge = [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
         if not is_auto(ridge):
@@ -176,8 +169,6 @@ class Validator:
         )
         tried = [ranked[0], *(ridge for ridge in ranked if ridge > ranked[0])][:_STABILITY_TRIES]
         for ridge in tried:
-            if runs_freely(
-                self.task, circuit, readouts([ridge])[0], self.washout, _SHORT_FREE_RUN, skilful, jobs
-            ):
+            if runs_freely(self.task, circuit, readouts([ridge])[0], self.washout, _SHORT_FREE_RUN, skilful, jobs):
                 return ridge, True, skilful
         return ranked[0], False, skilful
