@@ -173,10 +173,7 @@ class Circuit:
 
     def __post_init__(self) -> None:
         shapes = {(*network.offsets, network.features) for network in self.networks}
-        _require(
-            len(self.networks) in (1, self.wiring.lanes) and len(shapes) == 1,
-            "sizes of the patches' networks",
-        )
+        _require(len(self.networks) in (1, self.wiring.lanes) and len(shapes) == 1, "sizes of the patches' networks")
         _require(self.networks[0].inputs == len(self.wiring.roles), "number of inputs")
         for values in (self.shift, self.scale):
             require_numbers(values, (self.wiring.n_given + self.wiring.n_outputs,), "normalisation")

@@ -21,7 +21,8 @@ class Description(BaseEstimator):
 
 @dataclass_transform(eq_default=False)
 def description(cls: Class) -> Class:
-    return storable(dataclasses.dataclass(repr=False, eq=False)(cls))
+    dataclasses.dataclass(repr=False, eq=False)(cls)
+    return storable(cls)
 
 
 @storable

@@ -85,7 +85,7 @@ class Patches(Description):
             grid = (channels // variables,) if len(field_shape) == 1 else field_shape[: self.axes]
         if len(grid) != self.axes or math.prod(grid) * variables != channels:
             raise ValueError(
-                f"Rows of shape {field_shape} are not a grid of {self.axes} axes with {variables} variable(s) per site. "
-                "Give Patches the right `grid` and `variables`."
+                f"Rows of shape {field_shape} are not a grid of {self.axes} axes with {variables} variable(s) per "
+                "site. Give Patches the right `grid` and `variables`."
             )
         return grid

@@ -36,13 +36,7 @@ def is_own_array(value: Any) -> bool:
 
 def own_arrays(reservoir: Reservoir) -> list[Any]:
     """The user's arrays that have a row per unit."""
-    options = (
-        reservoir.weights,
-        reservoir.input_weights,
-        reservoir.bias,
-        reservoir.topology,
-        reservoir.leak_rate,
-    )
+    options = (reservoir.weights, reservoir.input_weights, reservoir.bias, reservoir.topology, reservoir.leak_rate)
     return [option for option in options if is_own_array(option)]
 
 

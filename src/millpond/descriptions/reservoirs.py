@@ -70,7 +70,7 @@ class Reservoir(Description):
 
 @description
 class LeakRates(Description):
-    """A leak rate per unit: "uniform", "log_uniform", "layered" (equal `levels` from high to low) or "constant" (high)."""
+    """A leak rate per unit: "uniform", "log_uniform", "layered" (`levels` from high to low) or "constant" (high)."""
 
     kind: str | Open = "uniform"
     low: float | Open = 0.1

@@ -19,11 +19,7 @@ MAX_MONOMIALS = 1_000_000
 
 
 def draw_network(
-    architecture: Architecture,
-    readout: Readout,
-    roles: Ints,
-    seed: tuple[int, ...],
-    covariance: Callable[[], Floats],
+    architecture: Architecture, readout: Readout, roles: Ints, seed: tuple[int, ...], covariance: Callable[[], Floats]
 ) -> Network:
     """Draw a network for inputs with these `roles`. `covariance` gives the normalised inputs', if PCA asks for it."""
     lowering = _Lowering(roles, seed, covariance)
@@ -84,10 +80,7 @@ class _Lowering:
             raise TooLargeError(
                 f"{nvar} on {width} inputs passes the limit of {MAX_MONOMIALS:,} monomials or its delays are too long."
             )
-        drive, shift = (
-            sparse.eye_array(units, width, format="csr"),
-            sparse.eye_array(units, k=-width, format="csr"),
-        )
+        drive, shift = (sparse.eye_array(units, width, format="csr"), sparse.eye_array(units, k=-width, format="csr"))
         taps = (np.arange(delays)[:, None] * spacing * width + np.arange(width)).ravel()
         return self._append(Block(sources, drive, shift, np.zeros(units), np.ones(units), "identity"), taps, degree)
 

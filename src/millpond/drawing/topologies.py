@@ -86,15 +86,5 @@ def orthogonal(units: int, connections: int, rng: Generator) -> Matrix:
 
 TOPOLOGIES: dict[str, Callable[[int, int, Generator], Matrix]] = {
     topology.__name__: topology
-    for topology in (
-        shifted,
-        random,
-        small_world,
-        scale_free,
-        ring,
-        ring_with_jumps,
-        delay_line,
-        orthogonal,
-        dense,
-    )
+    for topology in (shifted, random, small_world, scale_free, ring, ring_with_jumps, delay_line, orthogonal, dense)
 }

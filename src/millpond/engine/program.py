@@ -137,13 +137,7 @@ class _Assembler:
         affine[:-1][wired] = np.column_stack(
             [self.circuit.shift[columns[wired]], 1 / self.circuit.scale[columns[wired]]]
         )
-        return (
-            loop.READ,
-            _InLane(0),
-            len(columns) + 1,
-            self.indices.add(columns, NONE),
-            self.affine.add(affine),
-        )
+        return (loop.READ, _InLane(0), len(columns) + 1, self.indices.add(columns, NONE), self.affine.add(affine))
 
     def _emit(self, lane: int, group: int) -> list[tuple[int, ...]]:
         circuit, start = self.circuit, self.output_start
@@ -220,12 +214,7 @@ class _Assembler:
         codes = np.full(units, CODES[activation]) if isinstance(activation, str) else activation
         by_tile = codes[np.minimum(np.arange(size), units - 1)].reshape(-1, TILE)
         mixed = (by_tile != by_tile[:, :1]).any(axis=1)
-        lines = [
-            *terms.column_weights,
-            *terms.diagonal_weights,
-            codes[None],
-            *([] if leak is None else [leak[None]]),
-        ]
+        lines = [*terms.column_weights, *terms.diagonal_weights, codes[None], *([] if leak is None else [leak[None]])]
         weights = np.zeros((sum(map(len, lines)), size))
         np.concatenate(lines, out=weights[:, :units])
         columns, diagonals = sum(map(len, terms.column_weights)), sum(map(len, terms.diagonal_weights))

@@ -38,10 +38,7 @@ class Record:
 
     @classmethod
     def of(
-        cls,
-        given: Sequence[Floats],
-        targets: Sequence[Floats] | None = None,
-        fed: Sequence[Floats] | None = None,
+        cls, given: Sequence[Floats], targets: Sequence[Floats] | None = None, fed: Sequence[Floats] | None = None
     ) -> "Record":
         bounds = np.cumsum([0, *map(len, given)])
         nothing = np.zeros((bounds[-1], 0))

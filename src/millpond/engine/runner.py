@@ -28,7 +28,7 @@ def plan(steps: Any, given: Any = 0, fed: Any = 0, out: Any = NONE, record: Any 
 
 def _read_only(rows: Floats) -> Floats:
     """Numba compiles apart for read-only arrays, so all inputs are made so."""
-    view = np.require(rows, np.float64, "CA").view()
+    view = np.require(rows, np.float64, ("C", "A")).view()
     view.flags.writeable = False
     return view
 
@@ -66,15 +66,7 @@ class Runner:
         packed = packed.astype(self.circuit.dtype, copy=False)
         cursor, budget = np.zeros(3, np.int64), 1 + _COST_PER_CALL // program.step_cost
         arguments = (
-            *(
-                program.ops,
-                program.indices,
-                program.weights,
-                program.affine,
-                readouts,
-                self.memory,
-                self.features,
-            ),
+            *(program.ops, program.indices, program.weights, program.affine, readouts, self.memory, self.features),
             *(runs, packed, _read_only(given), _read_only(fed), out, record, record_column, cursor, budget),
         )
         while (status := loop.advance(*arguments)) != loop.FINISHED:

@@ -23,19 +23,12 @@ def block_rows(circuit: Circuit) -> int:
 
 
 def features(
-    circuit: Circuit,
-    record: Record,
-    jobs: int = 1,
-    *,
-    initial: Floats | None = None,
-    final: Floats | None = None,
+    circuit: Circuit, record: Record, jobs: int = 1, *, initial: Floats | None = None, final: Floats | None = None
 ) -> Floats:
     """Every row's features, (lanes, rows, features). Use `sweep` to see them a block at a time."""
     shape = (circuit.wiring.lanes, len(record), circuit.features)
     require_memory(
-        8.0 * np.prod(shape, dtype=float),
-        f"Holding {shape[1]:,} rows of states",
-        "Pass fewer rows at a time.",
+        8.0 * np.prod(shape, dtype=float), f"Holding {shape[1]:,} rows of states", "Pass fewer rows at a time."
     )
     result = np.empty(shape)
 
@@ -49,14 +42,7 @@ def features(
 def last_states(circuit: Circuit, record: Record, jobs: int = 1, *, initial: Floats | None = None) -> Floats:
     """The state after each sequence of the record."""
     final = circuit.rest(len(record.lengths)) if initial is None else initial.copy()
-    sweep(
-        circuit,
-        record,
-        lambda share: share.advance(share.start, share.stop),
-        jobs,
-        initial=initial,
-        final=final,
-    )
+    sweep(circuit, record, lambda share: share.advance(share.start, share.stop), jobs, initial=initial, final=final)
     return final
 
 
@@ -114,12 +100,7 @@ def run_all(
 def warm(circuit: Circuit, record: Record, starts: Ints, stops: Ints, jobs: int = 1) -> Floats:
     """The states after running each stretch of rows from zero."""
     return run_all(
-        circuit,
-        plan(stops - starts, starts, starts),
-        circuit.rest(len(starts)),
-        record.given,
-        record.fed,
-        jobs,
+        circuit, plan(stops - starts, starts, starts), circuit.rest(len(starts)), record.given, record.fed, jobs
     )
 
 

@@ -15,6 +15,8 @@ from millpond.kernels.tiles import TILE
 _DIAGONAL_FILL = 1 / 3
 _COLUMN_FILL = 1 / 6
 
+_Entries = tuple[Ints, Ints, Floats]  # Rows, columns and weights.
+
 
 def padded(size: int) -> int:
     return -(-size // TILE) * TILE
@@ -29,7 +31,7 @@ class Terms:
     column_weights: list[Floats] = field(default_factory=list)  # Each (columns, units).
     diagonal_addresses: list[Ints] = field(default_factory=list)  # Each (diagonals, tiles).
     diagonal_weights: list[Floats] = field(default_factory=list)  # Each (diagonals, units).
-    scattered: list[tuple[Ints, Ints, Floats]] = field(default_factory=list)  # Each (rows, addresses, weights).
+    scattered: list[_Entries] = field(default_factory=list)  # With addresses for columns.
 
     def add(self, matrix: Matrix, addresses: Ints, wraps: bool) -> None:
         """Add `matrix @ memory[addresses]`; `wraps` says that the addresses are one block's whole state."""
@@ -42,7 +44,8 @@ class Terms:
         if not matrix.has_canonical_format:
             matrix = matrix.tocoo().tocsr()
         rows = np.repeat(np.arange(self.units), np.diff(matrix.indptr))
-        entries, width = (rows, matrix.indices, matrix.data), len(addresses)
+        entries: _Entries = (rows, matrix.indices, matrix.data)
+        width = len(addresses)
         if wraps and width >= min(TILE, self.units):
             shifts, weights, entries = self._take(entries, (entries[1] - rows) % width, _DIAGONAL_FILL)
             self.diagonal_addresses.append(addresses[(shifts[:, None] + np.arange(0, self.units, TILE)) % width])
@@ -54,9 +57,7 @@ class Terms:
         if len(entries[0]):
             self.scattered.append((entries[0], addresses[entries[1]], entries[2]))
 
-    def _take(
-        self, entries: tuple[Ints, Ints, Floats], lines: Ints, fill: float
-    ) -> tuple[Ints, Floats, tuple[Ints, Ints, Floats]]:
+    def _take(self, entries: _Entries, lines: Ints, fill: float) -> tuple[Ints, Floats, _Entries]:
         """The lines that are full enough, their weights, and the entries that lie on no such line."""
         rows, columns, values = entries
         full = np.bincount(lines) >= fill * self.units

@@ -61,10 +61,11 @@ class Estimator(BaseEstimator):
     def _recipe(self) -> Recipe:
         """The options that a `Recipe` has, with a definite seed."""
         options = {field.name: self._option(field.name) for field in fields(Recipe) if field.name in vars(self)}
-        return Recipe(**options | {"random_state": draw_seed(options["random_state"])})
+        options["random_state"] = draw_seed(options["random_state"])
+        return Recipe(**options)
 
     def _input_form(self) -> Form:
-        return self._fitted().inputs  # type: ignore[no-any-return]
+        return self._fitted().inputs
 
     @property
     def n_features_in_(self) -> int:
@@ -86,7 +87,7 @@ class TunedEstimator(Estimator):
     folds_: list[Fold]
 
     def _search(self) -> Search:
-        return check_kind("search", self._option("search"), Search)  # type: ignore[no-any-return]
+        return check_kind("search", self._option("search"), Search)
 
     def _progress(self) -> AbstractContextManager[None]:
         return progress.bar() if check_flag("progress", self._search().progress) else progress.watching(progress.ignore)
@@ -99,7 +100,7 @@ class TunedEstimator(Estimator):
                 f"left out of training, the first being {short[:5]}. A shorter washout would use them.",
                 stacklevel=3,
             )
-        vars(self).update(
+        self.__dict__.update(
             model_=model, trials_=selection.trials, validation_score_=selection.score, folds_=selection.folds
         )
         return self

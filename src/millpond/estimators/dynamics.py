@@ -64,12 +64,7 @@ class Dynamics:
         )
         tape = np.repeat(np.vstack([last, last])[:, None], 2, axis=1)
         runs.closed_loop(
-            member.circuit,
-            member.weights[None],
-            np.vstack([states, other]),
-            tape,
-            given,
-            np.tile(np.arange(count), 2),
+            member.circuit, member.weights[None], np.vstack([states, other]), tape, given, np.tile(np.arange(count), 2)
         )
         gaps = np.abs(tape[:count, 1] - tape[count:, 1]) / self.spread
         if not gaps.max() <= _UNSETTLED:
@@ -86,9 +81,7 @@ class Dynamics:
         framing, count = self.framing, len(origins.last)
         steps = -(-horizon // framing.stride)
         require_memory(
-            24.0 * count * steps * origins.last.shape[1],
-            f"A forecast of {horizon:,} rows",
-            "Shorten the horizon.",
+            24.0 * count * steps * origins.last.shape[1], f"A forecast of {horizon:,} rows", "Shorten the horizon."
         )
         # A last step that reaches past the horizon is given the last covariates again.
         future = [
@@ -119,7 +112,8 @@ class Dynamics:
         if later.min() >= low.max() and later.max() <= high.min():
             return
         for sequence, step in np.argwhere(~((later >= low) & (later <= high)).all(axis=2))[:1]:
+            which = f" of sequence {sequence}" if len(tape) > 1 else ""
             raise DivergenceError(
-                f"The forecast{f' of sequence {sequence}' if len(tape) > 1 else ''} diverged at step {step * framing.stride + 1}. "
+                f"The forecast{which} diverged at step {step * framing.stride + 1}. "
                 'Raise the ridge, add training noise, or leave the settings at "auto", which rejects unstable models.'
             )

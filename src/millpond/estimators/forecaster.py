@@ -94,11 +94,11 @@ class ESNForecaster(TunedEstimator):
         a value or a vector for each sequence.
         """
         data, recipe, jobs = read(y, "y", row_axes=self._row_axes(y)), self._recipe(), count_jobs(self.n_jobs)
+        if self.patches is None:
+            data.require_upright()
         covariates = None if X is None else read(X, "X").require_lengths(data.lengths, "one for each of y")
         series = Series(
-            data.sequences,
-            read_covariates(covariates, data.lengths),
-            read_parameters(parameters, len(data.lengths)),
+            data.sequences, read_covariates(covariates, data.lengths), read_parameters(parameters, len(data.lengths))
         )
         with self._progress():
             framing, task = self._frame(data.form, series, recipe, jobs)
@@ -108,7 +108,8 @@ class ESNForecaster(TunedEstimator):
             tuple(selection.states), last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes))
         )
         bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
-        model = Dynamics(tuple(selection.members), framing, data.form, covariates and covariates.form, bounds, origins)
+        covariate_form = None if covariates is None else covariates.form
+        model = Dynamics(tuple(selection.members), framing, data.form, covariate_form, bounds, origins)
         return self._adopt(model, selection, task.record.lengths.tolist())
 
     def _row_axes(self, y: Any) -> int:
@@ -126,25 +127,11 @@ class ESNForecaster(TunedEstimator):
             raise ValueError(
                 f"Too few rows: y has a sequence of {shortest}, and needs at least {max(stride, 3)}.{hint}"
             )
-        if (
-            self.patches is None
-            and len(series.values) == 1
-            and form.channels > max(100, 10 * shortest)
-            and shortest < 20
-        ):
-            raise ValueError(
-                f"y has {shortest} rows of {form.channels} channels. It looks transposed: arrays are (time, channels); pass y.T."
-            )
         observed = (
             np.arange(form.channels) if self.observed is None else channel_numbers("observed", self.observed, form)
         )
         levels = Framing(
-            form.channels,
-            observed,
-            np.arange(0),
-            stride,
-            series.covariates[0].shape[1],
-            series.parameters.shape[1],
+            form.channels, observed, np.arange(0), stride, series.covariates[0].shape[1], series.parameters.shape[1]
         )
         differenced = self._differenced(form, observed, series, recipe)
         if self.patches is not None:
@@ -179,13 +166,7 @@ class ESNForecaster(TunedEstimator):
         return {"difference": self.model_.framing.differenced.tolist() or False}
 
     def forecast(
-        self,
-        horizon: int,
-        *,
-        history: Any = None,
-        X_history: Any = None,
-        X_future: Any = None,
-        parameters: Any = None,
+        self, horizon: int, *, history: Any = None, X_history: Any = None, X_future: Any = None, parameters: Any = None
     ) -> Any:
         """The `horizon` rows after the training data, or after `history`; for several sequences, after each.
 
@@ -212,10 +193,9 @@ class ESNForecaster(TunedEstimator):
             if X_history is not None:
                 raise ValueError("X_history needs history, the series that it goes with.")
             if parameters is None:
-                return model.origins  # type: ignore[no-any-return]
+                return model.origins
             return replace(
-                model.origins,
-                parameters=read_parameters(parameters, len(model.origins.last), model.framing.parameters),
+                model.origins, parameters=read_parameters(parameters, len(model.origins.last), model.framing.parameters)
             )
         data, series = self._history(history, "history", X_history, "X_history", parameters, extra_rows=0)
         states, last = model.warm_up(series, count_jobs(self.n_jobs))
@@ -249,16 +229,13 @@ class ESNForecaster(TunedEstimator):
         reason = f"one for each of {name}" + ", and one for the row after it" * extra_rows
         covariates = self._covariates(X, X_name, [length + extra_rows for length in data.lengths], reason)
         return data, Series(
-            data.sequences,
-            covariates,
-            read_parameters(parameters, len(data.lengths), model.framing.parameters),
+            data.sequences, covariates, read_parameters(parameters, len(data.lengths), model.framing.parameters)
         )
 
     def _covariates(self, X: Any, name: str, lengths: list[int], reason: str) -> list[Floats]:
         form = self.model_.covariates
         if (X is None) != (form is None):
-            raise ValueError(
-                f"The model was fitted {'without covariates, so it takes no' if form is None else 'with covariates, so it needs'} {name}."
-            )
+            fault = "without covariates, so it takes no" if form is None else "with covariates, so it needs"
+            raise ValueError(f"The model was fitted {fault} {name}.")
         data = None if X is None else read(X, name).like(form, type(self).__name__).require_lengths(lengths, reason)
         return read_covariates(data, lengths)

@@ -64,7 +64,18 @@ class Data:
             if self.lengths[0] == fitted.channels:
                 hint += ": it looks transposed" if form.row_shape else ": pass a single step as row[None, :]"
             raise ValueError(
-                f"{self.name} has {form.channels} features, but {owner} is expecting {fitted.channels} features as input. {hint}."
+                f"{self.name} has {form.channels} features, but {owner} is expecting {fitted.channels} features as "
+                f"input. {hint}."
+            )
+        return self
+
+    def require_upright(self) -> "Data":
+        """Refuse to train on one sequence of a few rows and very many channels."""
+        rows, channels = self.lengths[0], self.form.channels
+        if len(self.sequences) == 1 and rows < 20 and channels >= max(100, 10 * rows):
+            raise ValueError(
+                f"{self.name} has {rows} rows of {channels} channels. It looks transposed: arrays are "
+                f"(time, channels); pass {self.name}.T."
             )
         return self
 

@@ -123,7 +123,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on one sequence or several. A NaN in `y` is left out, for that output alone."""
-        inputs, outputs = read(X, "X"), read(y, "y", may_miss=True)
+        inputs, outputs = read(X, "X").require_upright(), read(y, "y", may_miss=True)
         task, recipe = self._task(inputs, outputs, sample_weight)
         search, jobs = self._search(), count_jobs(self.n_jobs)
         soft_start = check_among("soft_start", self.soft_start, ("auto", True, False))
@@ -175,14 +175,10 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         form = model.outputs
         if data.form.library in ("pandas", "polars") and form.library != "dict":
             form = replace(
-                form,
-                library=data.form.library,
-                names=form.names or tuple(f"y{i}" for i in range(form.channels)),
+                form, library=data.form.library, names=form.names or tuple(f"y{i}" for i in range(form.channels))
             )
         return replace(
-            form,
-            container=data.form.container,
-            library="numpy" if data.form.container == "stack" else form.library,
+            form, container=data.form.container, library="numpy" if data.form.container == "stack" else form.library
         ).restore(sequences, data.indexes)
 
     def _simulate(self, member: Trained, data: Data, history: Any, y_history: Any, jobs: int) -> Floats:
@@ -215,8 +211,8 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
             )
             if not sane.all():
                 raise DivergenceError(
-                    f"The prediction diverged at step {np.argmin(sane.all(axis=1))}. Raise the ridge, add training noise, "
-                    "or lower the spectral radius."
+                    f"The prediction diverged at step {np.argmin(sane.all(axis=1))}. Raise the ridge, add training "
+                    "noise, or lower the spectral radius."
                 )
         return outputs
 

@@ -15,7 +15,7 @@ def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
     listed = [channels] if np.ndim(channels) == 0 else list(channels)
     if len(listed) == form.channels and all(isinstance(item, bool | np.bool_) for item in listed):
         listed = np.flatnonzero(listed).tolist()
-    known = {position: position for position in range(form.channels)}
+    known: dict[Any, int] = {position: position for position in range(form.channels)}
     known |= {name: position for position, name in enumerate(form.names or ()) if isinstance(name, str)}
     if not listed or any(item not in known for item in listed):
         raise ValueError(
@@ -51,7 +51,8 @@ def read_parameters(parameters: Any, sequences: int, expected: int | None = None
         or values.shape[1] != (expected or values.shape[1])
     ):
         raise ValueError(
-            f"parameters has shape {np.shape(parameters)}; expected {expected or 'some'} value(s) for each of {sequences} sequence(s)."
+            f"parameters has shape {np.shape(parameters)}; expected {expected or 'some'} value(s) for each of "
+            f"{sequences} sequence(s)."
         )
     check_values(values, "parameters")
     return values
@@ -59,17 +60,14 @@ def read_parameters(parameters: Any, sequences: int, expected: int | None = None
 
 def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Data:
     """Sequences with all of the model's channels. Only the observed ones need be given."""
-    data, observed = (
-        read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))),
-        framing.observed,
-    )
+    data, observed = (read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))), framing.observed)
     if min(data.lengths) < framing.stride:
         raise ValueError(f"{name} needs at least {framing.stride} rows, the stride.")
     named = bool(fitted.names and data.form.names and data.form.row_shape)
     if len(observed) < framing.channels and (named or data.form.channels == len(observed)):
         names = tuple(fitted.names[channel] for channel in observed) if fitted.names else None
         data = data.like(Form("single", (len(observed),), names=names), "ESNForecaster")
-        sequences = [np.zeros((length, framing.channels)) for length in data.lengths]
+        sequences: list[Floats] = [np.zeros((length, framing.channels)) for length in data.lengths]
         for whole, part in zip(sequences, data.sequences, strict=True):
             whole[:, observed] = part
         library = data.form.library if fitted.names else "numpy"

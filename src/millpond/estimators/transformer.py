@@ -50,7 +50,7 @@ class ReservoirTransformer(TransformerMixin, Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the reservoir and learn the normalisation."""
-        data, recipe = read(X, "X"), replace(self._recipe(), readout=Readout(skip=False))
+        data, recipe = read(X, "X").require_upright(), replace(self._recipe(), readout=Readout(skip=False))
         if searched := Space(recipe, 1).users:
             raise ValueError(f"A transformer has no target to search with; give {searched[0]} a value.")
         self.model_ = Transformation(Task.mapping(Record.of(data.sequences)).circuit(recipe), data.form)
@@ -65,7 +65,10 @@ class ReservoirTransformer(TransformerMixin, Estimator):
         if not np.isfinite(final).all():
             raise DivergenceError("The states overflowed. With an unbounded activation, lower the spectral radius.")
         states = states.astype(model.circuit.dtype, copy=False)
-        return Form(data.form.container, states.shape[1:]).restore(np.split(states, record.bounds[1:-1]))
+        form = Form(data.form.container, states.shape[1:])
+        if data.form.library in ("pandas", "polars"):
+            form = replace(form, library=data.form.library, names=tuple(self.get_feature_names_out()))
+        return form.restore(np.split(states, record.bounds[1:-1]), data.indexes)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         return np.array([f"state{index}" for index in range(self._fitted().circuit.features)], dtype=object)

@@ -114,13 +114,7 @@ def _multiply(op: Any, features: Any, indices: Any) -> None:
 @inlined
 def _readout(op: Any, features: Any, readout: Any) -> None:
     """Each output's row holds its weights, padded to whole tiles, and a tile that starts with its intercept."""
-    target, outputs, count, weight, code = (
-        pointer(features, op[1]),
-        op[2],
-        op[3],
-        pointer(readout, op[4]),
-        op[5],
-    )
+    target, outputs, count, weight, code = (pointer(features, op[1]), op[2], op[3], pointer(readout, op[4]), op[5])
     store(features, count, 0.0)
     for output in range(outputs):
         value = zeros(features)

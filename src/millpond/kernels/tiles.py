@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 TILE = 32
+_intrinsic: Any = intrinsic  # Its annotations count the typing context among the arguments of a call.
 
 
 class Tile(types.Type):
@@ -52,7 +53,11 @@ def _on_tiles(function: Callable[..., Any], arity: int, emit: Callable[..., Any]
     def result(*operands: Any) -> Any:
         return next((operand for operand in operands if isinstance(operand, Tile)), None)
 
-    typers = {1: lambda a: result(a), 2: lambda a, b: result(a, b), 4: lambda a, b, c, d: result(a, b, c, d)}
+    typers: dict[int, Any] = {
+        1: lambda a: result(a),
+        2: lambda a, b: result(a, b),
+        4: lambda a, b, c, d: result(a, b, c, d),
+    }
     type_callable(function)(lambda context: typers[arity])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -101,7 +106,7 @@ _on_tiles(nearest, 1, _emit_nearest)
 _on_tiles(two_to, 1, _emit_two_to)
 
 
-@intrinsic
+@_intrinsic
 def pointer(typing: Any, array: Any, offset: Any) -> Any:
     """The address of a contiguous array's flat element `offset`, or a pointer moved by `offset`."""
 
@@ -117,7 +122,7 @@ def _tile_address(context: Any, builder: Any, values: Any, dtype: Any) -> Any:
     return builder.bitcast(builder.gep(values[0], [values[1]]), context.get_value_type(Tile(dtype)).as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, start: Any, offset: Any) -> Any:
     """`start[offset : offset + TILE]`."""
 
@@ -128,7 +133,7 @@ def load(typing: Any, start: Any, offset: Any) -> Any:
     return Tile(start.dtype)(start, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, start: Any, offset: Any, value: Any) -> Any:
     """`start[offset : offset + TILE] = value`, for a scalar or a tile of either precision."""
 
@@ -139,7 +144,7 @@ def store(typing: Any, start: Any, offset: Any, value: Any) -> Any:
     return types.void(start, types.intp, value), emit
 
 
-@intrinsic
+@_intrinsic
 def zeros(typing: Any, start: Any) -> Any:
     """A tile of zeros in the precision of the pointer `start`."""
 
@@ -149,7 +154,7 @@ def zeros(typing: Any, start: Any) -> Any:
     return Tile(start.dtype)(start), emit
 
 
-@intrinsic
+@_intrinsic
 def gather(typing: Any, start: Any, offsets: Any) -> Any:
     """`start[offsets[:TILE]]`, by scalar loads: gather instructions are slower on many processors."""
 
@@ -163,7 +168,7 @@ def gather(typing: Any, start: Any, offsets: Any) -> Any:
     return Tile(start.dtype)(start, offsets), emit
 
 
-@intrinsic
+@_intrinsic
 def total(typing: Any, tile: Any) -> Any:
     """The sum of a tile's elements, by halving."""
 

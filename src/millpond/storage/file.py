@@ -44,10 +44,7 @@ def save(model: Any, path: str | os.PathLike[str], kind: str = "model") -> None:
 
 
 def load(
-    path: str | os.PathLike[str],
-    *,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
-    kind: str = "model",
+    path: str | os.PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None, kind: str = "model"
 ) -> Any:
     """Read what `save` wrote. No code is run: `functions` supplies, by name, any Python callables that it used."""
     with Path(path).open("rb") as file:
@@ -66,12 +63,5 @@ def load(
         if document["version"] != VERSION:
             raise ValueError(f"it has format {document['version']} and this millpond reads {VERSION}; upgrade millpond")
         return Decoder(safetensors.numpy.load(content), functions or {}).decode(document["content"])
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        RecursionError,
-        safetensors.SafetensorError,
-    ) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, safetensors.SafetensorError) as error:
         raise ModelFileError(f"{path} cannot be read as a millpond {kind}: {error}") from error

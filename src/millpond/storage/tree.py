@@ -16,7 +16,7 @@ from scipy import sparse
 Class = TypeVar("Class", bound=type)
 
 _CLASSES: dict[str, type] = {}
-_TIMES = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
+_TIMES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
 
 
 def storable(cls: Class) -> Class:
@@ -139,7 +139,7 @@ class Decoder:
                 return matrix
             case "function":
                 return self._function(content)
-        return _TIMES[kind].fromisoformat(content)  # type: ignore[attr-defined]
+        return _TIMES[kind].fromisoformat(content)
 
     def _build(self, name: str, options: Any, fitted: Any) -> Any:
         # Public classes are imported on demand, and importing one registers the classes of its parts.

@@ -8,7 +8,7 @@ from scipy import linalg
 from millpond.arrays import Floats
 from millpond.training.lapack import add_gram
 
-_EPSILON = np.finfo(float).eps
+_EPSILON = float(np.finfo(float).eps)
 _TOLERANCE = 0.01  # Of the residual, on the predictions.
 
 

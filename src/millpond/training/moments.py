@@ -35,11 +35,7 @@ class Moments:
 
     @classmethod
     def _of_columns(cls, columns: Floats) -> "Moments":
-        low, high, missing = (
-            np.fmin.reduce(columns, axis=1),
-            np.fmax.reduce(columns, axis=1),
-            np.isnan(columns),
-        )
+        low, high, missing = (np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1), np.isnan(columns))
         count = columns.shape[1] - np.count_nonzero(missing, axis=1).astype(float)
         columns[missing] = 0.0
         mean = columns.sum(axis=1) / np.maximum(count, 1)
@@ -53,11 +49,7 @@ class Moments:
         share = other.count / np.maximum(count, 1)
         squares = self.squares + other.squares + gap**2 * self.count * share
         return Moments(
-            count,
-            self.mean + gap * share,
-            squares,
-            np.fmin(self.low, other.low),
-            np.fmax(self.high, other.high),
+            count, self.mean + gap * share, squares, np.fmin(self.low, other.low), np.fmax(self.high, other.high)
         )
 
     def beside(self, other: "Moments") -> "Moments":
@@ -66,9 +58,9 @@ class Moments:
 
     def pooled(self, labels: Ints) -> "Moments":
         """Each column takes the moments of all the columns with its label."""
-        count = np.bincount(labels, self.count)[labels]
+        count: Any = np.bincount(labels, self.count)[labels]
         mean = np.bincount(labels, self.count * self.mean)[labels] / np.maximum(count, 1)
-        squares = np.bincount(labels, self.squares + self.count * (self.mean - mean) ** 2)[labels]
+        squares: Any = np.bincount(labels, self.squares + self.count * (self.mean - mean) ** 2)[labels]
         low, high = self.low.copy(), self.high.copy()
         np.fmin.at(low, labels, self.low)
         np.fmax.at(high, labels, self.high)

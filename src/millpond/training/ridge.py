@@ -21,10 +21,7 @@ class _Centred:
                 f"Output {factor.outputs[0]} has no target to train on: all are missing or have no weight."
             )
         self.factor, self.first = factor, int(intercept)
-        self.triangle, self.projected = (
-            factor.triangle[self.first :, self.first :],
-            factor.projected[self.first :],
-        )
+        self.triangle, self.projected = (factor.triangle[self.first :, self.first :], factor.projected[self.first :])
         # Singular values below this are the rounding of the features.
         self.floor = _EPSILON * float(linalg.norm(factor.triangle.ravel("K"), check_finite=False))
 

@@ -138,11 +138,7 @@ class Regression:
     ) -> list[list[Any]]:
         count, networks = max(int(self.labels.max()), 0) + 1, len(self.circuit.networks)
         memory = 8.0 * count * networks * (self.size + self.outputs) ** 2
-        require_memory(
-            memory + 24.0 * self.size**2,
-            f"Training a readout on {self.size:,} features",
-            TOO_MANY_FEATURES,
-        )
+        require_memory(memory + 24.0 * self.size**2, f"Training a readout on {self.size:,} features", TOO_MANY_FEATURES)
 
         def work(blocks: Iterator[RowBlock]) -> list[list[Any]]:
             sums = [[make(network) for network in range(networks)] for _ in range(count)]

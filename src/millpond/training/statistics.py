@@ -81,7 +81,7 @@ class Statistics:
     @property
     def shape(self) -> tuple[int, int]:
         """(columns, outputs)."""
-        return self.complete.projected.shape  # type: ignore[return-value]
+        return self.complete.projected.shape
 
     def add(self, rows: Floats, targets: Floats, weights: Floats | None = None) -> None:
         """Fold in a block of rows. A NaN target is left out; a weight multiplies its row's squared error."""

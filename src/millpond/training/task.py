@@ -44,9 +44,7 @@ class Task:
     def patch(self, lane: int) -> "Task":
         """One independent patch, between true neighbours."""
         wiring = replace(
-            self.wiring,
-            columns=self.wiring.columns[lane : lane + 1],
-            outputs=self.wiring.outputs[lane : lane + 1],
+            self.wiring, columns=self.wiring.columns[lane : lane + 1], outputs=self.wiring.outputs[lane : lane + 1]
         )
         return replace(self, wiring=wiring, first_network=lane)
 

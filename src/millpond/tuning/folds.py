@@ -36,7 +36,7 @@ def as_validation(validation: Validation | str) -> Validation:
         "validation", Validation(validation) if isinstance(validation, str) else validation, Validation
     )
     check_among("The validation strategy", validation.strategy, STRATEGIES)
-    return validation  # type: ignore[return-value]
+    return validation
 
 
 def place_folds(
