@@ -64,7 +64,7 @@ class Reservoir(Description):
     activation: Any = "tanh"
     input_activation: Any = "identity"
     state_activation: Any = "identity"
-    parameter_scaling: float | Open = 0.1
+    parameter_scaling: float | Open = 0.03
     pca: int | Open | None = None
 
 
