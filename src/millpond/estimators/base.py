@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from millpond.descriptions.options import check_count, check_flag, check_kind
@@ -16,6 +16,7 @@ from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.reservoirs import Reservoir
 from millpond.descriptions.search import Search
 from millpond.estimators.inputs import Form
+from millpond.estimators.summary import describe, metadata
 from millpond.runtime import progress
 from millpond.storage.file import save
 from millpond.training.trained import Trained
@@ -104,6 +105,18 @@ class TunedEstimator(Estimator):
             model_=model, trials_=selection.trials, validation_score_=selection.score, folds_=selection.folds
         )
         return self
+
+    def summary(self) -> str:
+        """What the model reads, what it is made of and how it was chosen, for people."""
+        return describe(self)
+
+    def metadata(self) -> dict[str, Any]:
+        """The facts behind `summary`, as values that JSON can hold."""
+        return metadata(self)
+
+    def clone(self, *, chosen: bool = False) -> Self:
+        """An unfitted twin with the same options; with `chosen`, with the values that the fit chose for them."""
+        return clone(type(self)(**self.best_params_) if chosen else self)
 
     def _settled(self, member: Trained) -> dict[str, Any]:
         """Options that are not part of a recipe, as they were chosen."""
