@@ -111,6 +111,15 @@ class Network:
     def features(self) -> int:
         return max(len(self.shown), int(self.products.max(initial=0)) + 1)
 
+    @cached_property
+    def product_rounds(self) -> list[Ints]:
+        """`products` in groups, each (3, count), whose members can be formed at the same time."""
+        written, read, rounds = [0] * self.features, [0] * self.features, []
+        for target, first, second in self.products.tolist():
+            rounds.append(own := 1 + max(written[first], written[second], written[target], read[target]))
+            written[target], read[first], read[second] = own, max(read[first], own), max(read[second], own)
+        return [self.products[np.equal(rounds, each)].T for each in sorted(set(rounds))]
+
 
 @storable
 @dataclass(frozen=True, eq=False)
