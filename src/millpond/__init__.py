@@ -10,6 +10,7 @@ _HOMES = {
     "Choice": "descriptions.options",
     "Deep": "descriptions.reservoirs",
     "DivergenceError": "errors",
+    "ESNClassifier": "estimators.classifier",
     "ESNForecaster": "estimators.forecaster",
     "ESNRegressor": "estimators.regressor",
     "LeakRates": "descriptions.reservoirs",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from millpond.errors import DivergenceError as DivergenceError
     from millpond.errors import ModelFileError as ModelFileError
     from millpond.errors import TooLargeError as TooLargeError
+    from millpond.estimators.classifier import ESNClassifier as ESNClassifier
     from millpond.estimators.forecaster import ESNForecaster as ESNForecaster
     from millpond.estimators.regressor import ESNRegressor as ESNRegressor
     from millpond.estimators.transformer import ReservoirTransformer as ReservoirTransformer

@@ -1,0 +1,140 @@
+"""A classifier's readout: ridge regression from standardised rows to one indicator per class.
+
+The standardisation follows from the `Statistics`, so merged statistics give the readout of the pooled data.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from millpond.arrays import Floats, Ints
+from millpond.descriptions.recipe import Recipe
+from millpond.engine.record import Record
+from millpond.network import Circuit, require_numbers
+from millpond.runtime import progress
+from millpond.runtime.memory import require_memory
+from millpond.runtime.threads import solver_threads
+from millpond.storage.tree import storable
+from millpond.training.representation import Representation
+from millpond.training.ridge import solve
+from millpond.training.rows import UNUSED, after_washout
+from millpond.training.statistics import Statistics
+
+_FEWER_FEATURES = "Use fewer units or a shorter representation."
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Sequences, with a class number and a weight for each sequence or for each step."""
+
+    record: Record
+    codes: Ints
+    weights: Floats
+    classes: int
+    per_step: bool
+
+    def indicators(self, rows: slice | Ints = slice(None)) -> Floats:
+        return (self.codes[rows, None] == np.arange(self.classes)).astype(float)
+
+    def after(self, washout: int) -> "Examples":
+        """With no weight on the steps of the washout."""
+        if not (self.per_step and washout):
+            return self
+        return replace(self, weights=self.weights * (after_washout(self.record, washout) != UNUSED))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ClassReadout:
+    representation: Representation
+    weights: Floats  # (1, classes, 1 + width), on rows as they come; the intercept is first.
+    recipe: Recipe  # With nothing left open.
+
+    def __post_init__(self) -> None:
+        require_numbers(self.weights, (1, self.weights.shape[1], 1 + self.representation.width), "readout")
+
+    @property
+    def circuit(self) -> Circuit:
+        return self.representation.circuit
+
+    def scores(self, record: Record, jobs: int = 1) -> Floats:
+        """(sequences or steps, classes)."""
+        intercept, slopes = self.weights[0, :, 0], np.ascontiguousarray(self.weights[0, :, 1:].T)
+        with solver_threads(1, jobs):
+            return np.vstack([rows @ slopes for _, rows in self.representation.blocks(record, jobs)]) + intercept
+
+
+def _scales(mean: Floats, deviation: Floats) -> Floats:
+    """The floor keeps a column that barely moves, such as a saturated unit's, from being blown up."""
+    return deviation + 0.01 * np.median(deviation) + 1e-6 * (1 + np.abs(mean))
+
+
+def standardise(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Centre and scale the columns in place, and return the shifts and scales."""
+    shares = weights / weights.sum()
+    mean = shares @ rows
+    rows -= mean
+    scales = _scales(mean, np.sqrt(np.einsum("i,ij,ij->j", shares, rows, rows)))
+    rows /= scales
+    return mean, scales
+
+
+def with_ones(rows: Floats) -> Floats:
+    return np.hstack([np.ones((len(rows), 1)), rows])
+
+
+def class_statistics(representation: Representation, examples: Examples, jobs: int = 1) -> Statistics:
+    """All that `solve_classes` needs of the examples."""
+    size, examples = 1 + representation.width, examples.after(representation.washout)
+    require_memory(40.0 * size**2, f"Training a readout on {size:,} features", _FEWER_FEATURES)
+    statistics = Statistics.empty(size, examples.classes)
+    with progress.stage("Training", len(examples.codes)) as advance, solver_threads(size, jobs):
+        for part, rows in representation.blocks(examples.record, jobs):
+            statistics.add(with_ones(rows), examples.indicators(part), examples.weights[part])
+            advance(len(rows))
+    return statistics
+
+
+def solve_classes(statistics: Statistics, ridge: float) -> Floats:
+    """The weights of a `ClassReadout`."""
+    factor = statistics.complete
+    root, centred = factor.triangle[0, 0], factor.triangle[1:, 1:]
+    if root == 0:
+        raise ValueError("There is nothing to train on: every example has no weight or lies in the washout.")
+    deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred)) / abs(root)
+    scales = np.r_[1.0, _scales(factor.triangle[0, 1:] / root, deviation)]
+    return (solve(Statistics(replace(factor, triangle=factor.triangle / scales)), ridge) / scales)[None]
+
+
+def solve_few(rows: Floats, examples: Examples, ridge: float) -> Floats:
+    """`solve_classes` for fewer rows than columns, inside the space that the rows span. It destroys `rows`."""
+    mean, scales = standardise(rows, examples.weights)
+    basis, coordinates = linalg.qr(rows.T, mode="economic", overwrite_a=True, check_finite=False)
+    statistics = Statistics.empty(1 + len(coordinates), examples.classes)
+    statistics.add(with_ones(coordinates.T), examples.indicators(), examples.weights)
+    weights = solve(statistics, ridge)
+    slopes = weights[:, 1:] @ basis.T / scales
+    return np.column_stack([weights[:, 0] - slopes @ mean, slopes])[None]
+
+
+def all_rows(representation: Representation, record: Record, chosen: Ints, jobs: int) -> Floats:
+    """The rows with these increasing numbers."""
+    shape = (len(chosen), representation.width)
+    require_memory(32.0 * shape[0] * shape[1], f"Holding {shape[0]:,} rows of {shape[1]:,} features", _FEWER_FEATURES)
+    result = np.empty(shape)
+    for part, rows in representation.blocks(record, jobs):
+        first, stop = np.searchsorted(chosen, [part.start, part.stop])
+        result[first:stop] = rows[chosen[first:stop] - part.start]
+    return result
+
+
+def train_classes(representation: Representation, examples: Examples, recipe: Recipe, jobs: int = 1) -> ClassReadout:
+    count, ridge = len(examples.codes), recipe.readout.ridge
+    with solver_threads(min(count, representation.width), jobs):
+        if ridge and count < representation.width / 2:
+            rows = all_rows(representation, examples.record, np.arange(count), jobs)
+            weights = solve_few(rows, examples.after(representation.washout), ridge)
+        else:
+            weights = solve_classes(class_statistics(representation, examples, jobs), ridge)
+    return ClassReadout(representation, weights, recipe)
