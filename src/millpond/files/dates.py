@@ -1,0 +1,184 @@
+"""Dates and times as people spell them."""
+
+import contextlib
+import datetime as dt
+import re
+import zoneinfo
+
+import numpy as np
+import polars as pl
+
+from millpond.files.spelling import RowError, Spelling
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+ORDERS = ("ymd", "dmy", "mdy")
+TIME_NAME = re.compile(
+    r"(?i)(^|[\W_])(date|time|datetime|timestamp|year|month|week|day|quarter|period|datum|fecha|ds|ts)($|[\W_])"
+)
+
+_CLOCK = (
+    r"(?i)^(?<date>.*?)(?:(?:^|[\s,_T]+)(?<hour>\d{1,2})"
+    r"(?::(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap])?\.?m?\.?|\s*(?<only_half>[ap])m)"
+    r"\s*(?<utc>z|utc|gmt)?\s*(?:(?<sign>[-+])(?<hours_ahead>\d\d):?(?<minutes_ahead>\d\d)?)?)?$"
+)
+_WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
+_DAY = 86_400_000_000  # Microseconds.
+
+
+class DateOrderError(ValueError):
+    def __init__(self, problem: str, orders: list[str]) -> None:
+        super().__init__(f"{problem} Say which with --date-order {' or --date-order '.join(orders)}.")
+        self.problem = problem
+
+
+def looks_like_dates(cells: pl.Series) -> bool:
+    """Whether most of a text column's cells are dates in some order of day, month and year."""
+    sample = _split(cells.gather_every(max(1, len(cells) // 50)))["date"]
+    return sum(bool(_readings(text)) for text in sample) > len(sample) / 2
+
+
+def looks_like_clock(cells: pl.Series) -> bool:
+    """Whether a text column holds times of day, such as 18:00 or 18.00.00."""
+    pattern = r"(?i)^\d{1,2}(:\d\d(:\d\d(\.\d+)?)?|\.\d\d\.\d\d)\s*([ap]m)?$"
+    return 2 * cells.str.contains(pattern).sum() > len(cells)
+
+
+def parse_times(cells: pl.Series, spelling: Spelling) -> pl.Series:
+    """Text as datetimes. Times of day with an offset from UTC become UTC."""
+    distinct = cells.fill_null("").unique(maintain_order=True)
+    place = cells.fill_null("").replace_strict(distinct, np.arange(len(distinct))).to_numpy()
+    parts = _split(distinct)
+    clock, ahead = _clock(parts)
+    try:
+        if (clock > _DAY).any():
+            raise RowError("", [int(np.argmax(clock > _DAY))])
+        wall = _days(parts["date"], spelling.date_order, cells.name) + clock.astype("m8[us]")
+    except RowError as error:
+        rows = np.flatnonzero(place == error.rows[0]).tolist()
+        found = distinct[error.rows[0]]
+        what = f"holds {found!r}, which is not a date like the others" if found else "is empty"
+        raise RowError(f"Column {cells.name!r} {what}", rows) from None
+    # Daily rows keep their own dates whatever their offset.
+    if np.isnan(ahead).all() or (len(np.unique(clock)) == 1 and not spelling.timezone):
+        return pl.Series(cells.name, wall[place])
+    if np.isnan(ahead).any():
+        rows = np.flatnonzero(np.isnan(ahead)[place]).tolist()
+        raise RowError(f"Only some times in column {cells.name!r} have an offset from UTC; these lack one", rows)
+    return pl.Series(cells.name, (wall - ahead.astype("m8[m]"))[place]).dt.replace_time_zone("UTC")
+
+
+def times_from_numbers(numbers: pl.Series) -> pl.Series | None:
+    """Numbers in a time column that are dates: 20240131, 202401, spreadsheet days or Unix time."""
+    values = numbers.cast(pl.Float64).to_numpy()
+    low, high = values.min(), values.max()
+    if (values % 1 == 0).all() and ((low > 150000 and high < 220000) or (low > 1.5e7 and high < 2.2e7)):
+        with contextlib.suppress(RowError):
+            return parse_times(numbers.cast(pl.Int64).cast(pl.String), Spelling())
+    if low > 10_000 and high < 80_000 and re.search("(?i)dat|day|month|week", numbers.name):
+        return pl.Series(numbers.name, np.datetime64("1899-12-30", "us") + np.rint(values * 86400).astype("m8[s]"))
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if low > 3e8 * per_second and high < 4.2e9 * per_second:
+            instants = np.rint(values * (1e6 / per_second)).astype("M8[us]")
+            return pl.Series(numbers.name, instants).dt.replace_time_zone("UTC")
+    return None
+
+
+def in_zone(times: pl.Series, zone: str, series: list[pl.Series]) -> pl.Series:
+    """Times in a named zone. Of two rows at one wall-clock time, the first precedes the clock change."""
+    if zone not in zoneinfo.available_timezones():
+        raise ValueError(f"{zone!r} is not a time zone. Use a name such as Europe/Paris or UTC.")
+    times = times.cast(pl.Datetime("us")) if times.dtype == pl.Date else times
+    if getattr(times.dtype, "time_zone", None):
+        return times.dt.convert_time_zone(zone)
+    first = pl.DataFrame([times, *series]).select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    side = first.replace_strict({True: "earliest", False: "latest"})
+    local = times.dt.replace_time_zone(zone, ambiguous=side, non_existent="null")
+    if local.null_count():
+        raise RowError(f"The clocks in {zone} skipped these times", local.is_null().arg_true().to_list())
+    return local
+
+
+def _split(cells: pl.Series) -> pl.DataFrame:
+    text = cells.fill_null("").str.normalize("NFKC").str.strip_chars()
+    text = text.str.replace(r"(\d\s+\d{1,2})\.(\d\d)\.(\d\d)$", "$1:$2:$3")
+    text = text.str.replace(r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?(Z?)$", "$1 $2:$3:$4$5").str.replace(":(Z?)$", "$1")
+    return text.str.extract_groups(_CLOCK).struct.unnest().with_columns(pl.col("date").fill_null(""))
+
+
+def _clock(parts: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Microseconds since midnight, and minutes ahead of UTC (NaN where no offset is given)."""
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
+
+    half = pl.coalesce("half", "only_half").str.to_lowercase()
+    hour = pl.when(half.is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "p"))
+    ahead = (60 * number("hours_ahead") + number("minutes_ahead")) * pl.when(sign="-").then(-1).otherwise(1)
+    found = parts.select(
+        clock=((3600 * hour + 60 * number("minute") + number("second")) * 1e6).round().cast(pl.Int64),
+        ahead=pl.when(pl.coalesce("sign", "utc").is_not_null()).then(ahead),
+    )
+    return found["clock"].to_numpy(), found["ahead"].to_numpy()
+
+
+def _days(texts: pl.Series, order: str | None, name: str) -> np.ndarray:
+    """Read every date in the one order of day, month and year that fits the whole column."""
+    if order not in (None, *ORDERS):
+        raise ValueError(f"The date order must be one of {', '.join(ORDERS)}, not {order!r}.")
+    distinct = texts.unique(maintain_order=True)
+    readings = [_readings(text) for text in distinct]
+    options = {each: [found.get(each) for found in readings] for each in ([order] if order else ORDERS)}
+    complete = {tuple(days): each for each, days in options.items() if None not in days}
+    if not complete:
+        closest = min(options.values(), key=lambda days: days.count(None))
+        raise RowError("", [(texts == distinct[closest.index(None)]).arg_true()[0]])
+    if len(complete) > 1:
+        example = next(text for text, found in zip(distinct, readings, strict=True) if len({*found.values()}) > 1)
+        problem = f"Day and month cannot be told apart in column {name!r}, as in {example!r}."
+        raise DateOrderError(problem, list(complete.values()))
+    days = pl.Series(list(next(iter(complete))), dtype=pl.Date)
+    return texts.replace_strict(distinct, days).to_numpy().astype("M8[us]")
+
+
+def _readings(text: str) -> dict[str, dt.date]:
+    """The date that a text means under each order that can read it."""
+    text = _WEEKDAY.sub("", text.lower()).strip(" ,")
+    readings = {}
+    for order in ORDERS:
+        with contextlib.suppress(ValueError, OverflowError):
+            readings[order] = _date(text, order)
+    return readings
+
+
+def _date(text: str, order: str) -> dt.date:
+    if found := re.fullmatch(r"(\d{4})\W*q([1-4])|q([1-4])\W*(\d{4})", text):
+        return dt.date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
+    if found := re.fullmatch(r"(\d{4})\W*w(\d\d?)", text):
+        return dt.date.fromisocalendar(int(found[1]), int(found[2]), 1)
+    if found := re.fullmatch(r"(\d{4})(?:[-/m年]|(?=\d{4}$)|(?=\d\d$))(\d\d?)月?(\d\d)?", text):
+        return dt.date(int(found[1]), int(found[2]), int(found[3] or 1))
+    if found := re.fullmatch(r"(\d\d?)[-/](\d{4})", text):
+        return dt.date(int(found[2]), int(found[1]), 1)
+    tokens = re.findall(r"\d+|[a-z]+", text)
+    numbers = [token for token in tokens if token.isdigit()]
+    if len(tokens) - len(numbers) == 1:
+        month = MONTHS.index(next(token for token in tokens if not token.isdigit())[:3]) + 1
+        day, year = ("1", *numbers) if len(numbers) == 1 else numbers
+        return dt.date(_year(day), month, int(year)) if len(day) == 4 else dt.date(_year(year), month, int(day))
+    if len(tokens) != 3 or len(numbers) != 3:
+        raise ValueError(text)
+    if len(tokens[0]) == 4:
+        order = "ymd"
+    elif order == "ymd" and "-" not in text:
+        raise ValueError(text)  # Nobody means 31/01/24 as a day in 2031.
+    fields = dict(zip(order, tokens, strict=True))
+    return dt.date(_year(fields["y"]), int(fields["m"]), int(fields["d"]))
+
+
+def _year(digits: str) -> int:
+    if len(digits) == 4:
+        return int(digits)
+    if len(digits) != 2:
+        raise ValueError(digits)
+    latest = dt.date.today().year + 10
+    return latest - (latest - int(digits)) % 100

@@ -1,0 +1,103 @@
+"""Which columns hold the time, the series' ids and the values, when the user has not said."""
+
+import contextlib
+import re
+from itertools import combinations, takewhile
+
+import polars as pl
+
+from millpond.files.dates import TIME_NAME, times_from_numbers
+from millpond.files.spelling import RowError
+from millpond.files.table import Table
+
+_PARTS = ("year|yr|yyyy", "month|mon|mo|mm", "day|dy|dd", "hour|hr|hh", "minute|min", "second|sec")
+_COUNTER = re.compile(r"(?i)t|steps?|index|idx|i|n|no\.?|#|row|sample|column1|unnamed: 0|t ?[(\[].*")
+_ID = re.compile(r"(?i)(.*[\W_])?(id|code|sku|store|shop|site|station|item|product|series|sensor|run)")
+_CALENDAR = re.compile(rf"(?i){'|'.join(_PARTS[:3])}|hour|minute|quarter|week|weekday|day.?of.*|decimal.?(date|year)")
+
+
+def guess_time(table: Table, free: list[str]) -> list[str]:
+    """The column or columns that spell the time; none if the rows are undated."""
+    cells = table.cells.frame
+    parts = [next((name for name in free if re.fullmatch(part, name, re.IGNORECASE)), "") for part in _PARTS]
+    if dated := [name for name in table.named("date") if name in free]:
+        name = max(dated, key=lambda name: cells[name].n_unique())
+        clock = [each for each in table.named("clock") if each in free][:1] or list(takewhile(bool, parts[3:]))
+        times_of_day = cells[name].cast(pl.String).str.contains(r"\d:(0[1-9]|[1-5])|[1-9]0?:00:|[ T]0?[1-9]\d?:").any()
+        return [name] if times_of_day else [name, *clock]
+    if parts[0]:
+        within = [name for name in free if name.lower() in ("quarter", "week")][:1]
+        found = [*takewhile(bool, parts)] if parts[1] else [parts[0], *within]
+        return found + [name for name in table.named("clock") if len(found) == 3][:1]
+    numeric = [name for name in table.named("number") if name in free and not table.is_array]
+    if len(table.named("number", "flag")) < 2:
+        return []
+    likely = sorted((name for name in numeric if TIME_NAME.search(name) or _COUNTER.fullmatch(name)), key=_is_counter)
+    return [name for name in likely if _runs_like_time(table, name)][:1]
+
+
+def guess_id(table: Table, time: pl.Series, free: list[str]) -> list[str]:
+    """The fewest columns that tell apart the rows which share a time."""
+    repeats = len(time) - time.n_unique()
+    if repeats < len(time) / 10:
+        return []
+    most = time.alias("time").value_counts()["count"].max()
+    labels = {name: table.labels(name) for name in table.named("text", "number") if name in free}
+    options = [name for name in labels if table.kinds[name] == "text" or _ID.fullmatch(name)]
+    options += [name for name in labels if name not in options and labels[name].n_unique() == most]
+    for size in (1, 2, 3):
+        for names in combinations(options[:8], size):
+            keys = pl.DataFrame([labels[name] for name in names])
+            if (
+                len(time) - keys.with_columns(time.alias("")).n_unique() <= repeats / 20
+                and keys.n_unique() < len(time) / 2
+            ):
+                return list(names)
+    return []
+
+
+def guess_targets(table: Table, free: list[str]) -> list[str]:
+    """Every numeric column but calendar fields, ids and row numbers."""
+    numeric = [name for name in table.named("number") if name in free]
+    if table.is_array or len(numeric) < 2:
+        return numeric
+    values = [name for name in numeric if not _CALENDAR.fullmatch(name) and not re.fullmatch(r"(?i)(.*[\W_])?id", name)]
+    return [name for name in values if not (_is_counter(name) and _is_even(_numbers(table, name)))] or numeric
+
+
+def check_ids(labels: list[pl.Series], time: pl.Series) -> None:
+    """Refuse an id that looks like a slip for another: the same letters, and rows only where the other has none."""
+    for column in (each for each in labels if each.dtype == pl.String):
+        folded = pl.col("label").str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".").alias("folded")
+        distinct = column.alias("label").unique().drop_nulls().to_frame().with_columns(folded)
+        for _, alike in distinct.filter(pl.col("folded").is_duplicated()).group_by("folded"):
+            rows = column.is_in(alike["label"].to_list())
+            counts = column.filter(rows).alias("label").value_counts(sort=True)["label"]
+            keys = pl.DataFrame([time, *(each for each in labels if each is not column)]).filter(rows)
+            if keys.n_unique() == keys.height:
+                problem = f"Column {column.name!r} spells one series as both {counts[0]!r} and {counts[-1]!r}"
+                raise RowError(problem, (column == counts[-1]).arg_true().to_list(), "Use one spelling.")
+
+
+def _is_counter(name: str) -> bool:
+    return bool(_COUNTER.fullmatch(name))
+
+
+def _numbers(table: Table, name: str) -> pl.Series:
+    with contextlib.suppress(ValueError):
+        return table.numbers(name).drop_nulls()
+    return pl.Series(dtype=pl.Float64)
+
+
+def _is_even(values: pl.Series) -> bool:
+    steps = values.diff().drop_nulls().to_numpy()
+    return len(steps) > 0 and (abs(steps / (pl.Series(steps).median() or float("nan")) - 1) < 0.2).mean() > 0.7
+
+
+def _runs_like_time(table: Table, name: str) -> bool:
+    """Whether a column is time, rather than a measure with a name like "response time"."""
+    values = _numbers(table, name)
+    if len(values) < 2 or not _is_even(values.unique().sort()):
+        return len(values) > 1 and values.is_sorted() and times_from_numbers(values) is not None
+    repeated = values.n_unique() < 0.9 * len(values)
+    return not repeated or (_is_even(values) and bool(guess_id(table, values, [*table.kinds.keys() - {name}])))

@@ -1,0 +1,1 @@
+"""Forecasting dated tables. docs/tables.md describes the method."""

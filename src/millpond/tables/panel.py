@@ -1,0 +1,137 @@
+"""Many series on a regular grid, laid end to end."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from millpond.arrays import Floats, Ints
+from millpond.engine.record import rows_of
+from millpond.files.spelling import RowError
+from millpond.storage.tree import storable
+from millpond.tables.frequency import Frequency, off_grid
+
+_SPARSEST = 20  # Grid rows per row of the table, past which a time is taken for a slip of the pen.
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Series i is rows bounds[i] to bounds[i + 1]. Its last `room` rows lie ahead: only `known` is filled there."""
+
+    targets: Floats
+    known: Floats
+    past: Floats
+    ticks: Ints
+    bounds: Ints
+    series: Ints  # Each series' place among the ids.
+    step: int
+    room: int = 0
+
+    @property
+    def starts(self) -> Ints:
+        return self.bounds[:-1]
+
+    @property
+    def ends(self) -> Ints:
+        return self.bounds[1:] - self.room
+
+    @property
+    def lengths(self) -> Ints:
+        return self.ends - self.starts
+
+    def per_row(self, values: np.ndarray) -> np.ndarray:
+        """One value per series, repeated for each of its rows."""
+        return np.repeat(values, np.diff(self.bounds), axis=0)
+
+    def owner(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.bounds, rows, side="right") - 1
+
+    def excerpt(self, starts: Ints, stops: Ints, room: int = 0) -> "Panel":
+        """Stretches of rows as series of their own. Of what follows each, only known covariates carry over."""
+        owners, sizes = self.owner(starts), stops - starts + room
+        rows = rows_of(starts, stops + room)
+        within = np.minimum(rows, np.repeat(self.bounds[owners + 1] - 1, sizes))
+        targets, known, past = self.targets[within], self.known[within], self.past[within]
+        ahead = rows >= np.repeat(stops, sizes)
+        targets[ahead], past[ahead], known[rows > within] = np.nan, np.nan, np.nan
+        ticks = self.ticks[within] + (rows - within) * self.step
+        return Panel(targets, known, past, ticks, np.append(0, sizes.cumsum()), self.series[owners], self.step, room)
+
+    def last_seen(self, values: Floats) -> Ints:
+        """For each row and column, the latest row of the series up to it that has a value; -1 if none has."""
+        latest = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))[:, None]))
+        return np.where(latest < self.per_row(self.starts)[:, None], -1, latest)
+
+    def bridged(self, values: Floats) -> Floats:
+        """Columns with each gap holding the value before it, or zero at the start of a series."""
+        latest = self.last_seen(values)
+        return np.where(latest < 0, 0.0, np.take_along_axis(values, latest, axis=0))
+
+    def recall(self, stops: Ints, memory: int) -> Ints:
+        """Where to start reading so as to see `memory` rows up to every target's last value before `stops`."""
+        latest = self.last_seen(self.targets)[stops - 1].min(axis=1)
+        return np.maximum(self.starts[self.owner(stops - 1)], latest + 1 - memory)
+
+    def continuing(self, earlier: "Panel") -> "Panel":
+        """With `earlier`'s rows before each series that carries on from them and agrees where they overlap."""
+        parts, offset = [], len(earlier.ticks)
+        for series, start, end in zip(self.series.tolist(), self.starts.tolist(), self.ends.tolist(), strict=True):
+            first = joint = 0
+            if series < len(earlier.series):
+                first, stop = earlier.bounds[series : series + 2].tolist()
+                before, rest = divmod(int(self.ticks[start] - earlier.ticks[first]), self.step)
+                shared = min(stop - first - before, end - start)
+                overlap = earlier.targets[first + before :][:shared], self.targets[start:][:shared]
+                carries_on = before > 0 and not rest and shared >= 0 and np.array_equal(*overlap, equal_nan=True)
+                joint = first + before if carries_on else first
+            parts += [(first, joint), (offset + start, offset + end)]
+        starts, stops = np.array(parts).T
+        rows, bounds = rows_of(starts, stops), np.append(0, np.cumsum(stops - starts)[1::2])
+        names = ("targets", "known", "past", "ticks")
+        targets, known, past, ticks = (np.concatenate([vars(earlier)[name], vars(self)[name]])[rows] for name in names)
+        return Panel(targets, known, past, ticks, bounds, self.series, self.step)
+
+    def sample(self, rows: int) -> "Panel":
+        """Series drawn at random, and of long ones the latest part, up to about this many rows."""
+        if len(self.ticks) <= rows:
+            return self
+        lengths = np.minimum(self.lengths, rows // min(len(self.series), 4))
+        order = np.random.default_rng(0).permutation(len(lengths))
+        order = np.append(lengths.argmax(), order[order != lengths.argmax()])
+        chosen = np.sort(order[lengths[order].cumsum() <= rows])
+        return self.excerpt(self.ends[chosen] - lengths[chosen], self.ends[chosen], self.room)
+
+
+def batches(sizes: Ints, most: int) -> Iterator[slice]:
+    """Consecutive items, grouped so that their sizes add up to about `most`."""
+    edges = np.flatnonzero(np.diff(np.cumsum(sizes) // most)) + 1
+    return map(slice, [0, *edges], [*edges, len(sizes)])
+
+
+def lay_out(columns: list[Floats], ticks: Ints, series: Ints, frequency: Frequency) -> Panel:
+    """Sort a table's rows of targets, known and past covariates onto the grid. Absent rows become NaN."""
+    order = np.lexsort((ticks, series))
+    ticks, series, step = ticks[order], series[order], frequency.step
+    firsts = np.flatnonzero(np.diff(series, prepend=-1))
+    counts = np.diff(firsts, append=len(ticks))
+    gaps = np.where(series[1:] == series[:-1], np.diff(ticks), step)
+    if len(repeats := np.flatnonzero(gaps == 0)):
+        remedy = "If the table holds several series, name their id column; if the clocks went back, its time zone."
+        rows = order[np.union1d(repeats, repeats + 1)].tolist()
+        raise RowError(f"The time {frequency.text(ticks[repeats[0]])} is repeated", rows, remedy)
+    if (gaps % step).any():
+        phases = np.split(ticks % step, firsts[1:])
+        raise off_grid(frequency, order[np.concatenate([own != np.sort(own)[len(own) // 2] for own in phases])])
+    places = np.append(0, np.cumsum(gaps // step))
+    if places[-1] > _SPARSEST * len(ticks) + 1000:
+        widest = int(gaps.argmax())
+        span = f"{frequency.text(ticks[widest])} to {frequency.text(ticks[widest + 1])}"
+        problem = f"Nearly all steps of the frequency ({frequency}) are absent; the widest gap is from {span}"
+        raise RowError(problem, order[widest : widest + 2].tolist(), "Check those times.")
+    bounds = np.append(places[firsts], places[firsts[-1] + counts[-1] - 1] + 1)
+    filled = [np.full((bounds[-1], column.shape[1]), np.nan) for column in columns]
+    for grid, column in zip(filled, columns, strict=True):
+        grid[places] = column[order]
+    grid_ticks = np.repeat(ticks[firsts] - bounds[:-1] * step, np.diff(bounds)) + np.arange(bounds[-1]) * step
+    return Panel(filled[0], filled[1], filled[2], grid_ticks, bounds, series[firsts], step)
