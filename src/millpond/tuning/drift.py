@@ -18,7 +18,7 @@ _SEGMENTS = 8
 _SLOW_SHARE = 0.4  # Of the variance, between segments. A random walk usually has twice that.
 _STEADY = 0.92  # The correlation of the segments' means with time, for a trend under a larger swing.
 _CLEARLY_BETTER = 0.1  # In decades of error.
-_EXACT = -7.0
+_EXACT = -11.5  # A line, or a line plus a season, is continued to rounding either way.
 _PROBES = ({"spectral_radius": 0.3, "input_scaling": 0.1}, {"spectral_radius": 0.9, "input_scaling": 0.5})
 
 
@@ -43,7 +43,7 @@ def prefers_differences(levels: Task, differences: Task, recipe: Recipe, washout
     """Differences are the safe reading of a series that may drift; levels must clearly forecast its later rows better."""
     size, space = search_size(levels), Space(recipe, len(levels.wiring.roles))
     validators = [
-        Validator(sampled(task, size, washout), Validation(), washout, False, drifting=True)
+        Validator(sampled(task, size.steps, washout), Validation(), washout, None, drifting=True)
         for task in (levels, differences)
     ]
 

@@ -17,7 +17,7 @@ _METRICS: dict[str, Callable[[Floats], Floats]] = {
     "nrmse": metrics.nrmse,
     "valid_time": lambda errors: -metrics.valid_steps(errors),
 }
-_BLOWN_UP = 1e6  # Errors are capped here, in standard deviations, so that diverging runs still have a score.
+_BLOWN_UP = 100.0  # Errors are capped here, in standard deviations, so that a diverging run still has a score.
 _TAPE_VALUES = 2**22
 
 

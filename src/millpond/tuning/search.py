@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from millpond.arrays import Floats
 from millpond.descriptions.options import check_count, check_flag, check_number, is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
@@ -18,13 +19,16 @@ from millpond.training.task import Task
 from millpond.tuning.folds import as_validation
 from millpond.tuning.proposals import Proposer
 from millpond.tuning.sizes import Size, final_size, sampled, search_size, sized
-from millpond.tuning.space import Space
+from millpond.tuning.space import NOISE_LEVELS, Space
+from millpond.tuning.stability import LONG, SHORT, FreeRun
 from millpond.tuning.validator import Outcome, Validator
 
 BATCH = 2  # Fixed, so that the number of cores does not change which points are tried.
 _FINALISTS = 4
+_APART = 0.1  # The least distance between finalists in the unit cube, so that they do not all fail alike.
 _FINALS_COST = 4e10  # Rows times units squared, for all finalists together.
-_NOISE_LEVELS = (1e-3, 3e-2)
+_EXACT_GAIN = 3.0  # With errors this many decades below the naive forecast's, training noise can only harm.
+_FIRST_NOISES = (0.45, 0.8)  # Positions in NOISE_LEVELS.
 
 
 def count_evaluations(search: Search, dimensions: int) -> int:
@@ -38,6 +42,26 @@ def count_initial(search: Search, dimensions: int) -> int:
     budget = count_evaluations(search, dimensions)
     usual = min(-(-budget // 2), 4 * (dimensions + 1))
     return usual if is_auto(search.initial) else min(check_count("initial", search.initial), budget)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    point: Floats
+    recipe: Recipe  # As it entered, with the size and the ridge still open.
+    outcome: Outcome
+
+
+def _ranked(trials: list[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: trial.outcome.rank)
+
+
+def _spread_out(trials: list[Trial]) -> list[Trial]:
+    """The best trials that are not next to a better one."""
+    kept: list[Trial] = []
+    for trial in _ranked(trials):
+        if all(np.linalg.norm(trial.point - better.point) >= _APART for better in kept):
+            kept.append(trial)
+    return kept[:_FINALISTS]
 
 
 @dataclass
@@ -54,102 +78,100 @@ class SeedSearch:
         self.space = Space(self.template, len(self.task.wiring.roles))
         self.validation = as_validation(self.search.validation)
         self._validator = functools.cache(self._make_validator)
-        seconds = self.search.seconds
-        self.deadline = time.monotonic() + (
-            math.inf if seconds is None else check_number("seconds", seconds, above=True)
-        )
+        seconds = math.inf if self.search.seconds is None else check_number("seconds", self.search.seconds, above=True)
+        self.deadline = time.monotonic() + seconds
 
-    def _make_validator(self, steps: float) -> Validator:
-        task = sampled(self.task, Size(0, 0, steps), self.washout)
-        return Validator(task, self.validation, self.washout, check_flag("stability", self.search.stability))
+    def _make_validator(self, steps: float, free_run: FreeRun) -> Validator:
+        checked = check_flag("stability", self.search.stability)
+        task = sampled(self.task, steps, self.washout)
+        return Validator(task, self.validation, self.washout, free_run if checked else None)
 
     def _sizes(self, recipe: Recipe) -> tuple[Size, Size]:
         """For the search and for the finals. A named strategy is carried out on the problem as it is."""
-        reduced, full = search_size(self.task), final_size(self.task, recipe)
+        full = final_size(self.task, recipe)
         if self.validation.strategy == "auto":
-            return reduced, full
+            return search_size(self.task), full
         return (Size(full.units, math.inf, math.inf),) * 2
 
-    def _evaluate(self, stage: str, candidates: list[tuple[dict[str, Any], Recipe, Size]]) -> list[Outcome]:
-        """Score candidates side by side. Each outcome's recipe has the size that the final model would."""
-        validators = [self._validator(size.steps) for _, _, size in candidates]
-        jobs = max(1, self.jobs // len(candidates))
+    def _has_time(self) -> bool:
+        return time.monotonic() < self.deadline
 
-        def one(index: int) -> tuple[Outcome, int]:
-            _, recipe, size = candidates[index]
-            tried = sized(recipe, size)
-            outcome = validators[index].evaluate(tried, jobs)
+    def _evaluate(self, stage: str, entries: list[tuple[Floats, Recipe, Size]]) -> list[Trial]:
+        """Score candidates side by side. Each outcome's recipe has the size that the final model would."""
+        validators = [self._validator(size.steps, LONG if stage == "final" else SHORT) for _, _, size in entries]
+        tried = [sized(recipe, size) for _, recipe, size in entries]
+        jobs = max(1, self.jobs // len(entries))
+
+        def one(index: int) -> Outcome:
+            outcome = validators[index].evaluate(tried[index], jobs)
             self.on_evaluation(1)
-            whole = sized(recipe, replace(size, most_units=math.inf))
-            return replace(outcome, recipe=replace(outcome.recipe, reservoir=whole.reservoir)), total_units(
-                tried.reservoir
-            )
+            return outcome
 
         with blas_threads(jobs):
-            results = in_threads(one, range(len(candidates)), self.jobs)
-        for (values, recipe, _), (outcome, units) in zip(candidates, results, strict=True):
-            ridge = outcome.recipe.readout.ridge if math.isfinite(outcome.score) else math.nan
-            settings = {"units": units, "noise": recipe.noise, **values, "ridge": ridge}
-            self.trials.append(
-                {
-                    "seed": recipe.random_state,
-                    "stage": stage,
-                    **settings,
-                    "score": outcome.score,
-                    "stable": outcome.stable,
-                }
-            )
-        return [outcome for outcome, _ in results]
+            outcomes = in_threads(one, range(len(entries)), self.jobs)
+        trials = []
+        for (point, recipe, size), shrunk, outcome in zip(entries, tried, outcomes, strict=True):
+            self._note(stage, shrunk, self.space.values(point), outcome)
+            whole = sized(recipe, replace(size, most_units=math.inf)).reservoir
+            trials.append(Trial(point, recipe, replace(outcome, recipe=replace(outcome.recipe, reservoir=whole))))
+        return trials
 
-    def explore(self) -> list[tuple[dict[str, Any], Outcome]]:
-        """The values tried and their outcomes, best first."""
-        dimensions = list(self.space.dimensions.values())
-        proposer, budget = (
-            Proposer(dimensions, self.template.random_state),
-            count_evaluations(self.search, len(dimensions)),
-        )
-        waiting = proposer.design(self.search.design, count_initial(self.search, len(dimensions)))
-        points, initial = waiting[:0], len(waiting)
-        tried: list[tuple[dict[str, Any], Outcome]] = []
-        while len(waiting) and (not tried or time.monotonic() < self.deadline):
-            count = len(waiting) if self.deadline == math.inf else BATCH
-            values = [self.space.values(point) for point in waiting[:count]]
-            recipes = [self.space.recipe(each) for each in values]
-            candidates = [(each, recipe, self._sizes(recipe)[0]) for each, recipe in zip(values, recipes, strict=True)]
-            tried += zip(values, self._evaluate("design" if len(tried) < initial else "bayes", candidates), strict=True)
-            points, waiting = np.vstack([points, waiting[:count]]), waiting[count:]
-            if not len(waiting) and len(tried) < budget:
-                ranks = np.argsort(sorted(range(len(tried)), key=lambda index: tried[index][1].rank))
-                with blas_threads(1):
-                    waiting = proposer.propose(points, ranks.astype(float), min(BATCH, budget - len(tried)))
-        return sorted(tried, key=lambda pair: pair[1].rank)
+    def _note(self, stage: str, recipe: Recipe, values: dict[str, Any], outcome: Outcome) -> None:
+        ridge = outcome.recipe.readout.ridge if math.isfinite(outcome.score) else math.nan
+        settings = {"units": total_units(recipe.reservoir), "noise": recipe.noise, **values, "ridge": ridge}
+        result = {"score": outcome.score, "stable": outcome.stable}
+        self.trials.append({"seed": recipe.random_state, "stage": stage, **settings, **result})
+
+    def explore(self) -> list[Trial]:
+        """The design and the Bayesian steps, best first."""
+        dimensions, seed = self.space.dimensions, self.template.random_state
+        budget, initial = count_evaluations(self.search, len(dimensions)), count_initial(self.search, len(dimensions))
+        trials = self._try("design", Proposer([*dimensions.values()], seed).design(self.search.design, initial), [])
+        if self._may_gain_from_noise(trials) and len(trials) + 4 * BATCH <= budget:
+            dimensions["noise"] = NOISE_LEVELS
+            budget = count_evaluations(self.search, len(dimensions))
+            trials = [replace(trial, point=np.append(trial.point, 0.0)) for trial in trials]
+            promising = sorted(trials, key=lambda trial: -trial.outcome.gain)[:BATCH]
+            noisy = [np.append(trial.point[:-1], level) for trial in promising for level in _FIRST_NOISES]
+            trials = self._try("noise", np.array(noisy), trials)
+        proposer = Proposer([*dimensions.values()], seed)
+        while len(trials) < budget and self._has_time():
+            tried, ranks = np.array([trial.point for trial in trials]), np.arange(len(trials), dtype=float)
+            with blas_threads(1):
+                points = proposer.propose(tried, ranks, min(BATCH, budget - len(trials)))
+            if not len(points):
+                break
+            trials = self._try("bayes", points, trials)
+        return trials
+
+    def _try(self, stage: str, points: Floats, trials: list[Trial]) -> list[Trial]:
+        """`trials` and as many of the points as there is time for, best first."""
+        count = len(points) if self.deadline == math.inf else BATCH
+        for batch in np.split(points, range(count, len(points), count)):
+            if not trials or self._has_time():
+                recipes = [self.space.recipe(self.space.values(point)) for point in batch]
+                entries = [(point, each, self._sizes(each)[0]) for point, each in zip(batch, recipes, strict=True)]
+                trials = _ranked(trials + self._evaluate(stage, entries))
+        return trials
+
+    def _may_gain_from_noise(self, trials: list[Trial]) -> bool:
+        """Training noise teaches a forecaster the way back to its attractor, at the price of exactness."""
+        return is_auto(self.template.noise) and self.task.forecasting and trials[0].outcome.gain < _EXACT_GAIN
 
     def run(self) -> tuple[list[Outcome], Validator]:
         """The finalists, best first, and the folds that they were scored on."""
-        explored = self.explore() if self.space.dimensions else []
-        entrants = [(values, self.space.recipe(values)) for values, _ in explored[:_FINALISTS]] or [
-            ({}, self.space.recipe({}))
-        ]
-        reduced, full = self._sizes(entrants[0][1])
-        validator = self._validator(full.steps)
+        explored = _spread_out(self.explore()) if self.space.dimensions else []
+        first = explored[0].recipe if explored else self.space.recipe({})
+        reduced, full = self._sizes(first)
         if explored and reduced == full:
-            return [outcome for _, outcome in explored[:_FINALISTS]], validator
-        if explored and is_auto(self.template.noise) and self.task.forecasting and time.monotonic() < self.deadline:
-            values, recipe = entrants[0]
-            noisy = [replace(recipe, noise=level) for level in _NOISE_LEVELS]
-            outcomes = self._evaluate("noise", [(values, each, reduced) for each in noisy])
-            entrants[:0] = [
-                (values, each)
-                for each, outcome in sorted(zip(noisy, outcomes, strict=True), key=lambda pair: pair[1].rank)
-                if outcome.rank < explored[0][1].rank
-            ]
-        cost = (
-            len(validator.task.record)
-            * self.task.wiring.lanes
-            * total_units(sized(entrants[0][1], full).reservoir) ** 2
-        )
-        affordable = np.clip(_FINALS_COST // max(cost, 1), BATCH, _FINALISTS) if time.monotonic() < self.deadline else 1
-        candidates = [(values, recipe, full) for values, recipe in entrants[: int(affordable)]]
+            return [trial.outcome for trial in explored], self._validator(full.steps, SHORT)
+        entrants = [(trial.point, trial.recipe) for trial in explored] or [(np.zeros(0), first)]
+        validator = self._validator(full.steps, LONG)
+        cost = len(validator.task.record) * self.task.wiring.lanes * total_units(sized(first, full).reservoir) ** 2
+        affordable = int(np.clip(_FINALS_COST // max(cost, 1), BATCH, _FINALISTS)) if self._has_time() else 1
+        entries = [(*entrant, full) for entrant in entrants[:affordable]]
         if self.space.chooses_units and reduced.units < full.units:
-            candidates.append((*entrants[0], replace(full, units=reduced.units)))
-        return sorted(self._evaluate("final", candidates), key=lambda outcome: outcome.rank), validator
+            entries += [
+                (*entrant, replace(full, units=reduced.units)) for entrant in entrants[: min(affordable, BATCH)]
+            ]
+        return [trial.outcome for trial in _ranked(self._evaluate("final", entries))], validator

@@ -21,14 +21,13 @@ from millpond.training.trained import Trained
 from millpond.tuning.folds import Fold
 from millpond.tuning.search import SeedSearch, count_evaluations
 from millpond.tuning.space import Space
-from millpond.tuning.stability import runs_freely
+from millpond.tuning.stability import LONG, runs_freely
 from millpond.tuning.validator import Outcome, Validator, is_open
 
 MAX_MEMBERS = 1000
 _SEARCH_WASHOUT = 200
 _LEAST_ROWS = 8
 _FINAL_TRIES = 4
-_LONG_FREE_RUN = (4, 5000)
 _SIGNIFICANT = 2.0  # Standard errors by which a forecaster must beat the naive forecast.
 
 
@@ -100,9 +99,10 @@ def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
     if any(not name.startswith("reservoir") for name in whole.space.users):
         raise ValueError("A search per patch covers the reservoir's options and the ridge; give the others a value.")
     reservoirs, trials = [], []
+    alone = replace(whole.template, noise=whole.space.middle().noise)
     for lane in range(whole.task.wiring.lanes):
-        own = replace(whole, task=whole.task.patch(lane), trials=[])
-        reservoirs.append(own.space.recipe(own.explore()[0][0]).reservoir)
+        own = replace(whole, task=whole.task.patch(lane), template=alone, trials=[])
+        reservoirs.append(own.explore()[0].recipe.reservoir)
         trials += [{"patch": lane, **trial} for trial in own.trials]
     return replace(whole, template=replace(whole.template, reservoir=reservoirs), trials=trials)
 
@@ -128,30 +128,28 @@ def _attempts(task: Task, finalists: list[Outcome]) -> Iterator[tuple[Outcome, f
     """What to train, in order: each finalist that passed so far, then the best with ever larger ridges."""
     best = finalists[0]
     if task.forecasting and _is_no_better_than_naive(best):
-        yield replace(best, skilful=False), math.inf
-    yield from (
-        (each, each.recipe.readout.ridge) for each in finalists[: _FINAL_TRIES // 2] if each is best or each.stable
-    )
+        yield replace(best, gain=0.0), math.inf
+    yield from ((each, each.recipe.readout.ridge) for each in finalists[:_FINAL_TRIES] if each is best or each.stable)
     yield from ((best, ridge) for ridge in best.larger_ridges[:_FINAL_TRIES])
 
 
 def _train_finalists(task: Task, finalists: list[Outcome], validator: Validator, ensemble: int, jobs: int) -> Selection:
-    """The first attempt that passes a long free run once trained on the whole record, or else the first that stays bounded."""
+    """The first attempt that passes a long free run when trained on all rows, or else the first to stay bounded."""
     if not math.isfinite(finalists[0].score):
         raise DivergenceError(
             "Every candidate diverged. Lower the spectral radius or the input scaling, or raise the ridge."
         )
     tried = []
 
-    def passes(selection: Selection, skilful: bool) -> bool:
-        return not validator.stability or all(
-            runs_freely(task, each.circuit, each.weights, validator.washout, _LONG_FREE_RUN, skilful, jobs)
+    def passes(selection: Selection, gain: float) -> bool:
+        return all(
+            runs_freely(task, each.circuit, each.weights, validator.washout, validator.free_run and LONG, gain, jobs)
             for each in selection.members
         )
 
     for outcome, ridge in _attempts(task, finalists):
         selection = _train_ensemble(task, outcome.recipe.with_ridge(ridge), ensemble, validator.washout, jobs)
         tried.append(replace(selection, score=outcome.score))
-        if passes(selection, outcome.skilful and outcome.stable):
+        if passes(selection, outcome.gain * outcome.stable):
             return tried[-1]
-    return next((selection for selection in tried if passes(selection, False)), tried[0])
+    return next((selection for selection in tried if passes(selection, 0.0)), tried[0])

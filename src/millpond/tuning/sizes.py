@@ -69,12 +69,12 @@ def sized(recipe: Recipe, size: Size) -> Recipe:
     return replace(recipe, reservoir=architecture)
 
 
-def sampled(task: Task, size: Size, washout: int) -> Task:
+def sampled(task: Task, steps: float, washout: int) -> Task:
     """The task on evenly spread stretches of its record, the last included."""
     record = task.record
-    if np.maximum(record.lengths - washout, 0).sum() <= 1.25 * size.steps:
+    if np.maximum(record.lengths - washout, 0).sum() <= 1.25 * steps:
         return task
-    length = washout + max(int(size.steps) // min(max(_STRETCHES, len(record.lengths)), 4 * _STRETCHES), 2 * washout, 1)
+    length = washout + max(int(steps) // min(max(_STRETCHES, len(record.lengths)), 4 * _STRETCHES), 2 * washout, 1)
     stretches = np.array(
         [
             (max(first, stop - length), stop)
@@ -83,6 +83,6 @@ def sampled(task: Task, size: Size, washout: int) -> Task:
             if last - first > washout
         ]
     )
-    count = min(len(stretches), int(np.ceil(size.steps / (np.diff(stretches).mean() - washout))))
+    count = min(len(stretches), int(np.ceil(steps / (np.diff(stretches).mean() - washout))))
     chosen = stretches[np.linspace(len(stretches) - 1, 0, count).round().astype(int)[::-1]]
     return replace(task, record=record.excerpt(*chosen.T))

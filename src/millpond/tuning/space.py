@@ -29,6 +29,17 @@ class _Leaks(Range):
         return super().at(position * 1.1)
 
 
+@dataclass(frozen=True)
+class _NoiseLevels(Range):
+    """Gives no noise at all a share of its own."""
+
+    def at(self, position: float) -> float:
+        return 0.0 if position < 0.15 else super().at((position - 0.15) / 0.85)
+
+
+NOISE_LEVELS = _NoiseLevels(1e-4, 0.3, log=True)
+
+
 def _usual_ranges(inputs: int) -> dict[str, Open]:
     spread = math.sqrt(max(inputs, 1))
     return {
@@ -95,7 +106,7 @@ class Space:
     def recipe(self, values: dict[str, Any]) -> Recipe:
         """The recipe with these values. Noise and feedback that are still "auto" are off; the size stays open."""
         recipe = self._with(values)
-        noise = 0.0 if is_auto(recipe.noise) else recipe.noise
+        noise = values.get("noise", 0.0) if is_auto(recipe.noise) else recipe.noise
         feedback = values.get("feedback", False) if is_auto(recipe.feedback) else recipe.feedback
         return replace(recipe, reservoir=filled(recipe.reservoir, values), noise=noise, feedback=feedback)
 

@@ -1,5 +1,7 @@
 """The long free run. A short run can score well and a long one still leave the attractor."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from millpond.arrays import Floats
@@ -10,25 +12,30 @@ from millpond.training.task import Task
 _MARGIN = 0.5  # How far beyond the data a skilful forecaster may go, as a share of the data's range.
 _WIDE_MARGIN = 10.0  # The same for any other.
 _LEAST_SPREAD = 0.5
+_CLEAR_GAIN = 0.6  # In decades of error.
+
+
+class FreeRun(NamedTuple):
+    runs: int
+    steps: int
+
+
+SHORT, LONG = FreeRun(3, 1200), FreeRun(12, 2500)
 
 
 def runs_freely(
-    task: Task,
-    circuit: Circuit,
-    weights: Floats,
-    washout: int,
-    size: tuple[int, int],
-    skilful: bool,
-    jobs: int,
+    task: Task, circuit: Circuit, weights: Floats, washout: int, size: FreeRun | None, gain: float, jobs: int
 ) -> bool:
-    """Whether `size` = (runs, steps) of closed loop stay finite, and bounded unless the series drifts.
+    """Whether closed-loop runs of this size stay finite, and bounded unless the series drifts.
 
-    A `skilful` forecaster must also stay near the data and keep its spread. The others may decay to the mean, which
-    is right for noise.
+    A forecaster with a clear `gain` over naive forecasts must also stay near the data and keep its spread. The others
+    may decay to the mean, which is right for noise.
     """
-    record, wiring, (count, steps) = task.record, circuit.wiring, size
-    if not wiring.feeds_back:
+    record, wiring = task.record, circuit.wiring
+    if size is None or not wiring.feeds_back:
         return True
+    # Many patches visit as many states in fewer runs.
+    count, steps = -(-size.runs // wiring.lanes), size.steps
     usable = np.flatnonzero(record.lengths > washout)
     sequences = usable[np.linspace(0, len(usable) - 1, count).astype(int)]
     first, lengths = record.bounds[sequences], record.lengths[sequences]
@@ -42,11 +49,11 @@ def runs_freely(
     columns = np.setdiff1d(wiring.outputs, np.flatnonzero(drifts))
     values, moments = tape[..., columns], task.moments
     low, high, deviation = (each[wiring.n_given + columns] for each in (moments.low, moments.high, moments.deviation))
-    strict = skilful and not drifts.any()
+    strict = gain > _CLEAR_GAIN and not drifts.any()
     margin = (_MARGIN if strict else _WIDE_MARGIN) * np.where(deviation > 0, high - low, 1 + np.abs(high))
     if not (np.isfinite(tape).all() and (values >= low - margin).all() and (values <= high + margin).all()):
         return False
-    if not (strict and task.forecasting):
+    if not strict:
         return True
     # A series that itself comes to rest, like a damped swing, may be continued at rest.
     late = first[:, None] + (lengths[:, None] * np.linspace(0.6, 1, 500, endpoint=False)).astype(int)

@@ -21,14 +21,13 @@ from millpond.training.statistics import merged
 from millpond.training.task import Task
 from millpond.tuning.folds import Fold, place_folds
 from millpond.tuning.scoring import HeldOut
-from millpond.tuning.stability import runs_freely
+from millpond.tuning.stability import FreeRun, runs_freely
 
-_COARSE_DECADES = np.arange(-30, 3, 4)  # Of the ridge per row.
-_REFINEMENTS = (2.0, 1.0)
+# Of the ridge per row. Exact data is forgiving over many decades at the low end; noisy data is not at the high end.
+_COARSE_DECADES = np.array([-30, -26, -22, -18, -14, -11, -8, -6, -4, -2, 0])
+_REFINEMENTS = 2
 _VALUES_IN_A_RANGE = 12
-_STABILITY_TRIES = 4
-_SHORT_FREE_RUN = (1, 2000)
-_CLEARLY_BETTER = 0.6  # In decades of error, against the better of the mean and the last value.
+_STABILITY_TRIES = 8
 
 
 def is_open(ridge: Any) -> bool:
@@ -42,7 +41,7 @@ class Outcome:
     recipe: Recipe
     score: float
     stable: bool = False
-    skilful: bool = False
+    gain: float = 0.0  # In decades of error, over the better of the mean and the last value.
     by_run: Floats | None = None
     naive_by_run: Floats | None = None  # At an infinite ridge.
     larger_ridges: tuple[float, ...] = ()  # To fall back on, best first.
@@ -70,9 +69,9 @@ class Validator:
     """Fixed folds on a task, against which candidates are compared."""
 
     def __init__(
-        self, task: Task, validation: Validation, washout: int, stability: bool, drifting: bool = False
+        self, task: Task, validation: Validation, washout: int, free_run: FreeRun | None, drifting: bool = False
     ) -> None:
-        self.task, self.washout, self.stability = task, washout, stability
+        self.task, self.washout, self.free_run = task, washout, free_run
         drifting = drifting or bool((task.wiring.bases != NOWHERE).any())
         self.folds: list[Fold] = place_folds(
             task.record.lengths, washout, validation, forecasting=task.forecasting, drifting=drifting
@@ -105,13 +104,13 @@ class Validator:
 
         with solver_threads(circuit.features, jobs):
             ranked = self._rank_ridges(recipe.readout.ridge, circuit, score)
-            best, stable, skilful = self._first_stable(circuit, ranked, readouts[-1], jobs)
+            best, stable, gain = self._first_stable(circuit, ranked, readouts[-1], jobs)
         larger = tuple(ridge for ridge in ranked if ridge > best)
         return Outcome(
             recipe.with_ridge(best),
             float(by_ridge[best].mean()),
             stable,
-            skilful,
+            gain,
             by_ridge[best],
             by_ridge.get(math.inf),
             larger,
@@ -152,23 +151,20 @@ class Validator:
             return score([choose_ridge(value) for value in listed.options])
         rows = np.count_nonzero(self.labels != UNUSED) * circuit.wiring.lanes / len(circuit.networks)
         ranked = score([*(10.0 ** (round(math.log10(rows)) + _COARSE_DECADES)).tolist(), math.inf])
-        for decades in _REFINEMENTS:
-            best = next(ridge for ridge in ranked if ridge < math.inf)
-            ranked = score([10.0 ** round(math.log10(best) + sign * decades) for sign in (-1, 1)])
+        for _ in range(_REFINEMENTS):
+            finite = [round(math.log10(ridge)) for ridge in ranked if ridge < math.inf]
+            below = max((decade for decade in finite if decade < finite[0]), default=finite[0] - 2)
+            above = min((decade for decade in finite if decade > finite[0]), default=finite[0] + 2)
+            if between := {(below + finite[0]) // 2, (above + finite[0] + 1) // 2} - set(finite):
+                ranked = score([10.0**decade for decade in sorted(between)])
         return ranked
 
     def _first_stable(
         self, circuit: Circuit, ranked: list[float], readouts: Callable[[list[float]], Floats], jobs: int
-    ) -> tuple[float, bool, bool]:
-        """The best ridge that passes a free run, whether one did, and whether the candidate is clearly skilful."""
-        if not (self.stability and circuit.wiring.feeds_back):
-            return ranked[0], True, False
-        skilful = (
-            self.task.forecasting
-            and self.held_out[-1].gain_over_naive(circuit, readouts(ranked[:1]), jobs) > _CLEARLY_BETTER
-        )
-        tried = [ranked[0], *(ridge for ridge in ranked if ridge > ranked[0])][:_STABILITY_TRIES]
-        for ridge in tried:
-            if runs_freely(self.task, circuit, readouts([ridge])[0], self.washout, _SHORT_FREE_RUN, skilful, jobs):
-                return ridge, True, skilful
-        return ranked[0], False, skilful
+    ) -> tuple[float, bool, float]:
+        """The best ridge that passes a free run, whether one did, and the gain over naive forecasts."""
+        gain = self.held_out[-1].gain_over_naive(circuit, readouts(ranked[:1]), jobs) if self.task.forecasting else 0.0
+        for ridge in ranked[:_STABILITY_TRIES]:
+            if runs_freely(self.task, circuit, readouts([ridge])[0], self.washout, self.free_run, gain, jobs):
+                return ridge, True, gain
+        return ranked[0], False, gain
