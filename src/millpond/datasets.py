@@ -10,6 +10,7 @@ import numbers
 import numpy as np
 
 from millpond.kernels.compiling import compiled
+from millpond.runtime import progress
 
 __all__ = ["kuramoto_sivashinsky", "lorenz", "lorenz96", "mackey_glass", "narma", "rossler"]
 
@@ -127,6 +128,7 @@ def kuramoto_sivashinsky(
     spectra = np.empty((steps, len(spectrum)), complex)
     with np.errstate(all="ignore"):
         for row in range(-math.ceil(250 / dt), steps):
+            progress.checkpoint()
             for _ in range(substeps):
                 decayed, at_start = half * spectrum, squared(spectrum)
                 guess = decayed + midpoint * at_start

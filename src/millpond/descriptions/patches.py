@@ -15,6 +15,11 @@ def patch_sizes(sites: int) -> list[int]:
     return [size for size in range(1, sites + 1) if sites % size == 0]
 
 
+def largest_halo(sites: int, size: int, periodic: bool) -> int:
+    """A window may not meet itself around a periodic axis."""
+    return (sites - size) // 2 if periodic else sites
+
+
 @description
 class Patches(Description):
     """Each patch predicts its own `size` sites and also reads `halo` sites on either side.
@@ -56,10 +61,10 @@ class Patches(Description):
                 raise ValueError(
                     f"A patch size of {size} does not divide {sites} sites; these do: {patch_sizes(sites)}."
                 )
-            if check_flag("periodic", periodic) and size + 2 * halo > sites:
+            if halo > (most := largest_halo(sites, size, check_flag("periodic", periodic))):
                 raise ValueError(
                     f"A patch of {size} with a halo of {halo} on each side is wider than the {sites} periodic sites; "
-                    f"the halo can be at most {(sites - size) // 2}."
+                    f"the halo can be at most {most}."
                 )
             # Each grid axis becomes two: the patch, and the site within its window.
             window = np.arange(0, sites, size)[:, None] + np.arange(-halo, size + halo)
