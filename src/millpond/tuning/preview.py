@@ -1,0 +1,43 @@
+"""What `select` will do, told from the shape of a task alone. Nothing here looks at the values."""
+
+from dataclasses import dataclass, field
+
+from millpond.descriptions.recipe import Recipe
+from millpond.descriptions.search import Search
+from millpond.network import NOWHERE
+from millpond.runtime import progress
+from millpond.training.task import Task
+from millpond.tuning.folds import Fold, place_folds
+from millpond.tuning.scoring import _METRICS
+from millpond.tuning.search import SeedSearch, count_evaluations
+from millpond.tuning.selection import needs_validation
+from millpond.tuning.sizes import Size, sampled, sized
+
+METRICS = ("auto", *_METRICS)
+
+
+@dataclass(frozen=True)
+class Preview:
+    largest: Recipe  # In the middle of the space, with the most units that "auto" may choose.
+    dimensions: list[str] = field(default_factory=list)
+    evaluations: int = 0  # For each seed, not counting the finalists'.
+    runs: int = 0  # Scored in each of those evaluations.
+    folds: list[Fold] = field(default_factory=list)  # The finalists'.
+    lengths: list[int] = field(default_factory=list)  # Of the sequences that those folds lie in, perhaps a sample.
+
+
+def preview(task: Task, recipe: Recipe, search: Search, washout: int) -> Preview:
+    seed = SeedSearch(task, recipe, search, washout, 1, progress.ignore)
+    middle, dimensions = seed.space.middle(), list(seed.space.dimensions)
+    if not needs_validation(recipe, search):
+        return Preview(middle)
+
+    def placed(size: Size) -> tuple[list[Fold], list[int]]:
+        lengths, drifting = sampled(task, size, washout).record.lengths, bool((task.wiring.bases != NOWHERE).any())
+        folds = place_folds(lengths, washout, search.validation, forecasting=task.forecasting, drifting=drifting)
+        return folds, lengths.tolist()
+
+    reduced, full = seed._sizes(middle)
+    runs = sum(len(fold.runs) for fold in placed(reduced if dimensions else full)[0])
+    evaluations = count_evaluations(search, len(dimensions)) if dimensions else 1
+    return Preview(sized(middle, Size(full.units, float("inf"), 0)), dimensions, evaluations, runs, *placed(full))
