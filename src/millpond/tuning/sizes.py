@@ -13,7 +13,7 @@ from millpond.training.task import Task
 _FEW_INPUTS = 8
 _STRETCHES = 4
 _LARGEST_VALIDATED = 4000  # Units. Beyond this the decomposition alone would take minutes.
-_FULL_FIT_COST = 1e12  # Rows times units squared: under a minute.
+_FULL_FIT_COST = 5e11  # Rows times units squared: some ten seconds on two cores.
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,8 @@ def sampled(task: Task, steps: float, washout: int) -> Task:
     """The task on evenly spread stretches of its record, the last included."""
     record = task.record
     if np.maximum(record.lengths - washout, 0).sum() <= 1.25 * steps:
-        return task
+        fetch = record.is_stored and steps < np.inf  # Once, and not for each candidate.
+        return replace(task, record=record.excerpt(record.bounds[:-1], record.bounds[1:])) if fetch else task
     length = washout + max(int(steps) // min(max(_STRETCHES, len(record.lengths)), 4 * _STRETCHES), 2 * washout, 1)
     stretches = np.array(
         [

@@ -41,10 +41,11 @@ NOISE_LEVELS = _NoiseLevels(1e-4, 0.3, log=True)
 
 
 def _usual_ranges(inputs: int) -> dict[str, Open]:
-    spread = math.sqrt(max(inputs, 1))
+    # Independent inputs add up as the square root of their number, and correlated ones faster.
+    inputs = max(inputs, 1)
     return {
         "spectral_radius": _Radii(0.01, 1.5),
-        "input_scaling": Range(0.02 / spread, 4 / spread, log=True),
+        "input_scaling": Range(0.02 / inputs**0.8, 4 / math.sqrt(inputs), log=True),
         "leak_rate": _Leaks(0.05, 1.0, log=True),
         "layer_scaling": Range(0.02, 2.0, log=True),
     }
