@@ -137,6 +137,12 @@ def test_missing_values(read):
     assert read(text().replace("987.75", "-5.0"), missing=("-5",)).frame["load"][1] is None
 
 
+def test_an_undated_column_keeps_its_empty_cells_and_reports_its_empty_lines(read):
+    data = read('y\n1\n""\n3\n\n4\n')
+    assert data.frame["y"].to_list() == [1, None, 3, 4]
+    assert "Skipped 1 empty" in data.remarks()[1]
+
+
 def test_a_repeated_negative_value_is_kept_and_pointed_out(read):
     data = read(text(number=lambda value: "-500" if value < 1010 else str(value)))
     assert data.frame["load"][0] == -500
@@ -174,6 +180,8 @@ def test_a_fault_in_an_unused_column_stops_nothing(read):
     [
         ("store,date,note,sales", "00{s},2020-01-{k:02},x,{v}", ("date", ["store"], ["sales"])),
         ("region,item,date,sales", "r{a},i{b},2020-01-{k:02},{v}", ("date", ["region", "item"], ["sales"])),
+        ("store,dept,date,sales", "{a},{b},2020-01-{k:02},{v}", ("date", ["store", "dept"], ["sales"])),
+        ("id,x", "c{s},{v}", (None, ["id"], ["x"])),
         ("run,t,x", "{s},{k},{v}", ("t", ["run"], ["x"])),
         ("t,x,y", "{t},{v},{v}", ("t", [], ["x", "y"])),
         ("response time,x", "{v},{v}", (None, [], ["response time", "x"])),

@@ -174,7 +174,7 @@ def test_every_option_changes_the_result(fitted, option):
         (lambda t: t.assign(y=t.y.mask(t.shop == "s2")), {}, "no values in these series: s2"),
         (lambda t: t.assign(date=t.date.mask(t.index == 8)), {}, r"missing \(row 8\)"),
         (lambda t: t.head(4), {}, "Too few rows"),
-        (lambda t: t, {"id": None}, "name their id column"),
+        (lambda t: t, {"id": None}, "name the id column"),
         (lambda t: t, {"target": "sales"}, "no column 'sales'"),
         (lambda t: t, {"target": "weather"}, "named twice"),
         (lambda t: t, {"horizon": 10**9}, "horizon"),

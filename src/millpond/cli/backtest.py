@@ -21,7 +21,7 @@ def backtest(
     reading: Reading,
     settings: Settings,
 ) -> None:
-    """Forecast the file's own last rows, and score that beside the seasonal naive forecast."""
+    """Score forecasts of the file's last rows beside naive ones."""
     percentages = parse_levels(levels)
     from millpond.cli import dataset, holdout, models, outputs
     from millpond.files.spelling import listed

@@ -41,6 +41,11 @@ class Dataset:
         """How the file was read, for stderr."""
         used = {*self.time_parts, *self.id, *self.targets, *self.known, *self.past}
         lines = [f"Read {self.table.name}: {len(self.frame):,} rows.", *self.table.notes]
+        numbers = self.table.cells.lines
+        if not self.time and (skipped := numbers[-1] - numbers[0] + 1 - len(numbers)):
+            lines.append(
+                f"Skipped {skipped:,} empty or comment lines; if they stand for missing values, write NA there."
+            )
         if len(self.time_parts) > 1:
             lines.append(f"Joined {' and '.join(self.time_parts)} into the column {self.time}.")
         if unused := [name for name in self.table.kinds if name not in used]:
@@ -66,7 +71,7 @@ def read_dataset(table: Table, roles: Roles, *, with_targets: bool = True) -> Da
         free = [name for name in free if name not in parts]
         times, ids = table.times(parts) if parts else None, given["id"]
         if ids is None:
-            ids = [] if times is None else guessing.guess_id(table, times, free)
+            ids = guessing.guess_id(table, times, free)
         targets = given["target"] or guessing.guess_targets(table, [name for name in free if name not in ids])
         if not with_targets:
             targets = []

@@ -19,7 +19,7 @@ def fit(
     reading: Reading,
     settings: Settings,
 ) -> None:
-    """Fit and save a forecaster or, with --inputs, a map from inputs to outputs."""
+    """Fit and save a forecaster, or a map from --inputs to outputs."""
     if inputs and (roles.covariates or roles.past_covariates or settings.season):
         raise ValueError("--inputs fits a map from inputs to outputs, which takes no covariates or seasons.")
     if model.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".npy") or str(model) == "-":

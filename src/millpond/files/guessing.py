@@ -36,22 +36,22 @@ def guess_time(table: Table, free: list[str]) -> list[str]:
     return [name for name in likely if _runs_like_time(table, name)][:1]
 
 
-def guess_id(table: Table, time: pl.Series, free: list[str]) -> list[str]:
-    """The fewest columns that tell apart the rows which share a time."""
-    repeats = len(time) - time.n_unique()
-    if repeats < len(time) / 10:
-        return []
-    most = time.alias("time").value_counts()["count"].max()
+def guess_id(table: Table, time: pl.Series | None, free: list[str]) -> list[str]:
+    """The fewest columns that tell apart the rows which share a time, or else an id whose rows come in blocks."""
     labels = {name: table.labels(name) for name in table.named("text", "number") if name in free}
-    options = [name for name in labels if table.kinds[name] == "text" or _ID.fullmatch(name)]
-    options += [name for name in labels if name not in options and labels[name].n_unique() == most]
+    named = [name for name in labels if _ID.fullmatch(name)]
+    if time is None or (repeats := len(time) - time.n_unique()) < len(time) / 10:
+        return [
+            name for name in named if 1 < len(labels[name].rle()) == labels[name].n_unique() < len(labels[name]) / 6
+        ][:1]
+    most = time.alias("time").value_counts()["count"].to_numpy().max()
+    others = sorted(labels.keys() - named, key=lambda name: (table.kinds[name] != "text", free.index(name)))
+    options = named + [name for name in others if table.kinds[name] == "text" or labels[name].n_unique() <= most]
     for size in (1, 2, 3):
         for names in combinations(options[:8], size):
             keys = pl.DataFrame([labels[name] for name in names])
-            if (
-                len(time) - keys.with_columns(time.alias("")).n_unique() <= repeats / 20
-                and keys.n_unique() < len(time) / 2
-            ):
+            left = len(time) - keys.with_columns(time.alias("")).n_unique()
+            if left <= repeats / 20 and keys.n_unique() < len(time) / 2:
                 return list(names)
     return []
 
@@ -100,4 +100,6 @@ def _runs_like_time(table: Table, name: str) -> bool:
     if len(values) < 2 or not _is_even(values.unique().sort()):
         return len(values) > 1 and values.is_sorted() and times_from_numbers(values) is not None
     repeated = values.n_unique() < 0.9 * len(values)
-    return not repeated or (_is_even(values) and bool(guess_id(table, values, [*table.kinds.keys() - {name}])))
+    return not repeated or (
+        _is_even(values) and bool(guess_id(table, values, [each for each in table.kinds if each != name]))
+    )

@@ -36,6 +36,7 @@ def split_text(text: Iterable[str], separator: str) -> Iterator[Row]:
     """Cut lines into cells."""
     # A comment may hold a stray quotation mark, which would swallow the lines after it.
     lines = (line.replace('"', "") if line.startswith("#") else line for line in text)
+    lines = ("NA" if line.strip() == '""' else line for line in lines)  # A lone empty cell, as pandas writes it.
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:

@@ -16,6 +16,7 @@ from millpond.training.statistics import Statistics, merged
 
 RIDGES = 10.0 ** np.arange(-4, 2.1, 0.5)  # Per row.
 LARGEST_DEVIATION = 100.0  # In units of the noise, which is nil where a series has stood still.
+_SMALL_SAMPLE_RIDGE = 3000  # Over the rows: validation on a handful of them cannot be trusted to choose one.
 _BLOCK = 2048
 _CONTEXT = 100  # Rows against which another column's values are measured.
 
@@ -112,4 +113,4 @@ def fit_readouts(examples: Examples, rows: Ints, start: Floats | None, jobs: int
 
     shares = np.array_split(np.arange(len(rows)), min(jobs, 1 + len(rows) // _BLOCK))
     path = RidgePath(merged(in_threads(fold, shares, jobs)), intercept=False)
-    return path.weights(list(RIDGES * len(rows)))[:, :, 1:].swapaxes(1, 2)
+    return path.weights(list(RIDGES * len(rows) + _SMALL_SAMPLE_RIDGE / len(rows)))[:, :, 1:].swapaxes(1, 2)

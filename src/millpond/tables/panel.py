@@ -117,9 +117,10 @@ def lay_out(columns: list[Floats], ticks: Ints, series: Ints, frequency: Frequen
     counts = np.diff(firsts, append=len(ticks))
     gaps = np.where(series[1:] == series[:-1], np.diff(ticks), step)
     if len(repeats := np.flatnonzero(gaps == 0)):
-        remedy = "If the table holds several series, name their id column; if the clocks went back, its time zone."
+        remedy = "For several series, name the id column (--id); for clocks that went back, the zone (--timezone)."
+        others = ", as are others" * (len(np.unique(ticks[repeats])) > 1)
         rows = order[np.union1d(repeats, repeats + 1)].tolist()
-        raise RowError(f"The time {frequency.text(ticks[repeats[0]])} is repeated", rows, remedy)
+        raise RowError(f"The time {frequency.text(ticks[repeats[0]])} is repeated{others}", rows, remedy)
     if (gaps % step).any():
         phases = np.split(ticks % step, firsts[1:])
         raise off_grid(frequency, order[np.concatenate([own != np.sort(own)[len(own) // 2] for own in phases])])
