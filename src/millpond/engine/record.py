@@ -35,6 +35,7 @@ class Record:
     bounds: Ints  # Sequence i is rows bounds[i] to bounds[i + 1].
     weights: Floats | None = None  # Per row, on its squared error.
     origins: Ints | None = None  # Per sequence, `origin(sequence, row)` of its first row, if it is part of a whole.
+    known_gaps: bool | None = None  # `has_gaps`, where finding out would take a pass over stored rows.
 
     @classmethod
     def of(
@@ -51,6 +52,16 @@ class Record:
 
     def __len__(self) -> int:
         return len(self.given)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the arrays are `stored.Rows`, which fetch what they are indexed with."""
+        return not isinstance(self.given, np.ndarray)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether any target is missing."""
+        return bool(np.isnan(self.targets.sum())) if self.known_gaps is None else self.known_gaps
 
     @property
     def lengths(self) -> Ints:

@@ -6,6 +6,7 @@ from millpond.arrays import Floats, Ints
 from millpond.engine.program import pack_readouts, program_for
 from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
+from millpond.engine.spreading import is_for_cluster, sweep_on_cluster
 from millpond.engine.sweep import COST_PER_THREAD, Share, agree, sweep
 from millpond.kernels.loop import STEPS
 from millpond.network import Circuit, is_identity
@@ -42,7 +43,10 @@ def features(
 def last_states(circuit: Circuit, record: Record, jobs: int = 1, *, initial: Floats | None = None) -> Floats:
     """The state after each sequence of the record."""
     final = circuit.rest(len(record.lengths)) if initial is None else initial.copy()
-    sweep(circuit, record, lambda share: share.advance(share.start, share.stop), jobs, initial=initial, final=final)
+    if record.is_stored and is_for_cluster(circuit, record):
+        list(sweep_on_cluster(circuit, record, lambda *_: Share.run_through, initial=initial, final=final))
+    else:
+        sweep(circuit, record, Share.run_through, jobs, initial=initial, final=final)
     return final
 
 
@@ -99,6 +103,8 @@ def run_all(
 
 def warm(circuit: Circuit, record: Record, starts: Ints, stops: Ints, jobs: int = 1) -> Floats:
     """The states after running each stretch of rows from zero."""
+    if record.is_stored:
+        return last_states(circuit, record.excerpt(starts, stops), jobs)
     return run_all(
         circuit, plan(stops - starts, starts, starts), circuit.rest(len(starts)), record.given, record.fed, jobs
     )
@@ -135,7 +141,8 @@ def forgetting_steps(circuit: Circuit, record: Record, limit: int) -> int:
     states[1] = np.random.default_rng(0).uniform(-1, 1, states.shape[1:])
     while done < limit and not agree(states[0], states[1]):
         steps = min(max(2 if done < 10 else 10, done // 50 * 10), limit - done)
-        states = runner.run(plan([steps, steps], start + done, start + done), states, record.given, record.fed)
+        rows = slice(start + done, start + done + steps)
+        states = runner.run(plan([steps, steps]), states, record.given[rows], record.fed[rows])
         done += steps
     return done
 

@@ -5,7 +5,7 @@ little earlier. That state is then compared with the one in which the thread bef
 share is done again if they differ. The result is therefore exact to rounding for any reservoir.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
@@ -23,10 +23,11 @@ from millpond.runtime.progress import checkpoint
 from millpond.runtime.threads import in_threads
 
 Result = TypeVar("Result")
+Attempt = tuple[Floats, Result, Floats] | None  # The state before, the result and the state after; or no state found.
 
 COST_PER_THREAD = 5_000_000  # Multiplications below which a thread costs more than it saves.
 _FIRST_LEAD = 96
-_NOISY_VALUES = 2**18
+_VALUES_AT_ONCE = 2**18
 
 
 def agree(first: Floats, second: Floats) -> bool:
@@ -92,6 +93,11 @@ class Share:
             self.final[first : first + ended] = states[:ended]
         return fed
 
+    def run_through(self) -> None:
+        """Run all the rows, for the states that they leave."""
+        for start, stop in self.blocks(max(1, _VALUES_AT_ONCE // len(self.runner.circuit.shift))):
+            self.advance(start, stop)
+
     def find_state(self) -> bool:
         """Start ever earlier until the state before `start` no longer depends on where; false if it always does."""
         sequence_start = int(self.record.bounds[self.record.sequence_of(self.start)])
@@ -99,7 +105,7 @@ class Share:
         while self.start > sequence_start and lead <= max(self.stop - self.start, _FIRST_LEAD):
             first = max(self.start - lead, sequence_start)
             self.state = np.zeros_like(self.state)
-            size = lead if self.noise is None else max(1, _NOISY_VALUES // len(self.noise.sizes))
+            size = max(1, _VALUES_AT_ONCE // len(self.runner.circuit.shift))
             for start in range(first, self.start, size):
                 self.advance(start, min(start + size, self.start))
             if first == sequence_start or (previous is not None and agree(previous, self.state)):
@@ -108,11 +114,11 @@ class Share:
         return self.start == sequence_start
 
 
-def _cuts(record: Record, shares: int) -> Ints:
+def cuts(record: Record, shares: int) -> Ints:
     """Equal shares, moved to the start of a sequence where one is near."""
-    cuts = np.linspace(0, len(record), shares + 1).astype(np.int64)
-    starts = record.bounds[record.sequence_of(cuts)]
-    return np.unique(np.where(cuts - starts < len(record) / shares / 10, starts, cuts))
+    even = np.linspace(0, len(record), shares + 1).astype(np.int64)
+    starts = record.bounds[record.sequence_of(even)]
+    return np.unique(np.where(even - starts < len(record) / shares / 10, starts, even))
 
 
 def sweep(
@@ -132,21 +138,45 @@ def sweep(
     """
     program = program_for(circuit)
     worthwhile = int(len(record) * (program.step_cost + extra_cost) / COST_PER_THREAD)
-    spans = list(pairwise(_cuts(record, 1 if program.calls else max(1, min(jobs, worthwhile))).tolist()))
+    spans = list(pairwise(cuts(record, 1 if program.calls else max(1, min(jobs, worthwhile))).tolist()))
 
-    def attempt(span: tuple[int, int], known: Floats | None = None) -> tuple[Floats, Result, Floats] | None:
-        share = Share(Runner(circuit), record, noise, *span, circuit.rest()[0], initial, final)
-        if known is not None:
-            share.state = known
-        elif not share.find_state():
-            return None
-        return share.state, work(share), share.state
+    def run(span: tuple[int, int], known: Floats | None = None) -> Attempt[Result]:
+        return attempt(circuit, record, work, span, known, noise, initial, final)
 
-    results, state = [], circuit.rest()[0]
-    for span, done in zip(spans, in_threads(attempt, spans, jobs), strict=True):
+    return list(stitched(circuit, record, spans, in_threads(run, spans, jobs), run))
+
+
+def attempt(
+    circuit: Circuit,
+    record: Record,
+    work: Callable[[Share], Result],
+    span: tuple[int, int],
+    known: Floats | None,
+    noise: Noise | None,
+    initial: Floats | None,
+    final: Floats | None,
+) -> Attempt[Result]:
+    """`work` on a span of rows, from the state before it if that is `known`, and otherwise from one that is found."""
+    share = Share(Runner(circuit), record, noise, *span, circuit.rest()[0], initial, final)
+    if known is not None:
+        share.state = known
+    elif not share.find_state():
+        return None
+    return share.state, work(share), share.state
+
+
+def stitched(
+    circuit: Circuit,
+    record: Record,
+    spans: list[tuple[int, int]],
+    attempts: Iterable[Attempt[Result]],
+    again: Callable[[tuple[int, int], Floats], Attempt[Result]],
+) -> Iterator[Result]:
+    """Each span's result. One that did not begin in the state where the one before it ended is done `again`."""
+    state = circuit.rest()[0]
+    for span, done in zip(spans, attempts, strict=True):
         if done is None or not (span[0] in record.bounds or agree(state, done[0])):
-            done = attempt(span, state)
+            done = again(span, state)
         assert done is not None
         _, result, state = done
-        results.append(result)
-    return results
+        yield result

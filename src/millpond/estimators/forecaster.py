@@ -11,6 +11,7 @@ from millpond.descriptions.patches import Patches
 from millpond.descriptions.recipe import Recipe
 from millpond.engine import runs
 from millpond.engine.record import Record
+from millpond.engine.stored import outline
 from millpond.estimators.base import TunedEstimator
 from millpond.estimators.dynamics import Dynamics, Origins
 from millpond.estimators.frames import IndexEnd
@@ -93,13 +94,8 @@ class ESNForecaster(TunedEstimator):
         `X` holds covariates, whose row t is known when y[t] is forecast. `parameters` holds physical parameters:
         a value or a vector for each sequence.
         """
-        data, recipe, jobs = read(y, "y", row_axes=self._row_axes(y)), self._recipe(), count_jobs(self.n_jobs)
-        if self.patches is None:
-            data.require_upright()
-        covariates = None if X is None else read(X, "X").require_lengths(data.lengths, "one for each of y")
-        series = Series(
-            data.sequences, read_covariates(covariates, data.lengths), read_parameters(parameters, len(data.lengths))
-        )
+        (data, covariate_form, series), recipe = self._read(y, X, parameters), self._recipe()
+        jobs = count_jobs(self.n_jobs)
         with self._progress():
             framing, task = self._frame(data.form, series, recipe, jobs)
             selection = select(task, recipe, self._search(), self.ensemble, jobs)
@@ -108,9 +104,17 @@ class ESNForecaster(TunedEstimator):
             tuple(selection.states), last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes))
         )
         bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
-        covariate_form = None if covariates is None else covariates.form
         model = Dynamics(tuple(selection.members), framing, data.form, covariate_form, bounds, origins)
         return self._adopt(model, selection, task.record.lengths.tolist())
+
+    def _read(self, y: Any, X: Any = None, parameters: Any = None) -> tuple[Data, Form | None, Series]:
+        """The series as it came, the form of any covariates, and all that is trained on."""
+        data = read(y, "y", row_axes=self._row_axes(y), lazily=True)
+        if self.patches is None:
+            data.require_upright()
+        known = None if X is None else read(X, "X", lazily=True).require_lengths(data.lengths, "one for each of y")
+        covariates, values = read_covariates(known, data.lengths), read_parameters(parameters, len(data.lengths))
+        return data, None if known is None else known.form, Series(data.sequences, covariates, values)
 
     def _row_axes(self, y: Any) -> int:
         """Whether three axes are sequences or a field is for the patches to say."""
@@ -138,11 +142,11 @@ class ESNForecaster(TunedEstimator):
             if len(differenced) or self.observed is not None:
                 raise ValueError("Patches read the level of every site, so they take neither observed nor difference.")
             shared = self.patches.variables * check_flag("shared", self.patches.shared)
-            return levels, levels.task(series, self.patches.windows(form.row_shape or (1,)), shared)
+            return levels, levels.task(series, self.patches.windows(form.row_shape or (1,)), shared, jobs)
         framing = levels.differencing(differenced)
-        task = framing.task(series)
+        task = framing.task(series, jobs=jobs)
         if len(differenced) and is_auto(self.difference):
-            plain = levels.task(series)
+            plain = levels.task(series, jobs=jobs)
             washout = validation_washout(plain, recipe)
             enough = np.maximum(task.record.lengths - washout, 0).sum() >= _LEAST_ROWS_TO_JUDGE_DRIFT
             if enough and not prefers_differences(plain, task, recipe, washout, jobs):
@@ -154,7 +158,7 @@ class ESNForecaster(TunedEstimator):
             if self.patches is not None or not needs_validation(recipe, self._search()):
                 return observed[:0]
             plain_output = is_identity(Space(recipe, 1).middle().readout.activation)
-            return observed[may_drift(series.values)[observed] & plain_output]
+            return observed[may_drift(outline(series.values))[observed] & plain_output]
         if isinstance(self.difference, bool | np.bool_):
             return observed if self.difference else observed[:0]
         differenced = channel_numbers("difference", self.difference, form)

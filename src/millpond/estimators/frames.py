@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from millpond.arrays import Floats
+from millpond.estimators.fields import Axes, is_field, open_field
 from millpond.storage.tree import storable
 
 
@@ -15,15 +17,21 @@ class Opened(NamedTuple):
     library: str = "numpy"
     names: tuple[Any, ...] | None = None
     index: Any = None
+    axes: Axes | None = None
 
 
-def open_frame(value: Any, name: str) -> Opened:
+def open_frame(value: Any, name: str, row_axes: int = 1) -> Opened:
     if isinstance(value, np.ndarray | list | tuple):
         return Opened(value)
+    if sparse.issparse(value):
+        raise TypeError(f"{name} is sparse, and sparse data is not supported. Pass {name}.toarray().")
     if isinstance(value, dict):
         if len({np.shape(column) for column in value.values()}) != 1 or np.ndim(next(iter(value.values()))) != 1:
             raise ValueError(f"{name} is a dict, so each entry must be one column, and all of one length.")
         return Opened(np.column_stack(list(value.values())), "dict", tuple(value))
+    if is_field(value):
+        values, index, axes = open_field(value, name, row_axes)
+        return Opened(values, index=index, axes=axes)
     import narwhals
 
     frame = narwhals.from_native(value, allow_series=True, eager_only=True, pass_through=True)

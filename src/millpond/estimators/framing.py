@@ -5,15 +5,18 @@ change since the step before for each differenced channel. Its given row holds t
 predicts, then the physical parameters. Strides, differences, partial observation and patches are thus all wiring.
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine.record import Record, joined
+from millpond.engine.stored import Passage, any_stored, cut, stored_record
 from millpond.network import DATA, NOWHERE, PARAMETER, Wiring
 from millpond.storage.tree import storable
 from millpond.training.moments import Moments
+from millpond.training.stored_moments import stored_moments
 from millpond.training.task import Task
 
 
@@ -92,17 +95,16 @@ class Framing:
         bases[channels] = self.width - self.channels + channels
         return np.concatenate([np.tile(bases, self.stride), np.full(len(self.differenced), NOWHERE)])
 
-    def task(self, series: Series, windows: tuple[Ints, Ints] | None = None, shared_variables: int = 0) -> Task:
+    def task(self, series: Series, windows: tuple[Ints, Ints] | None = None, shared_variables: int = 0, jobs: int = 1) -> Task:
         """With `shared_variables` per site the patches share one network, and all sites one normalisation."""
-        tapes, given = self.frame(series)
-        wiring, moments = self.wiring(windows), Moments.of(joined(given)).beside(Moments.of(joined(tapes)))
+        wiring, (record, moments) = self.wiring(windows), self._rows(series, jobs)
         if shared_variables:
             moments = moments.pooled(
                 np.concatenate([np.arange(wiring.n_given), wiring.n_given + np.arange(self.width) % shared_variables])
             )
         independent = windows is not None and not shared_variables
         return Task(
-            self.record(tapes, given),
+            record,
             wiring,
             moments,
             True,
@@ -110,6 +112,25 @@ class Framing:
             self._bases(self.observed),
             np.arange(self.width),
         )
+
+    def _rows(self, series: Series, jobs: int) -> tuple[Record, Moments]:
+        if any_stored(series.values, series.covariates):
+            return self._stored(series, 1), stored_moments(self._stored(series, 0), jobs)
+        tapes, given = self.frame(series)
+        return self.record(tapes, given), Moments.of(joined(given)).beside(Moments.of(joined(tapes)))
+
+    def _stored(self, series: Series, ahead: int) -> Record:
+        """The record, framed as it is read; or with nothing `ahead`, the tapes as its targets."""
+
+        def frame(parameters: Floats, values: Floats, covariates: Floats) -> Record:
+            tapes, given = [self.tape(values)], [self.given(covariates, parameters)]
+            return self.record(tapes, given) if ahead else Record.of(given, tapes)
+
+        passages, back = [], min(len(self.differenced), 1)
+        for *arrays, parameters in zip(series.values, series.covariates, series.parameters, strict=True):
+            whole_steps = tuple(cut(rows, len(rows) % self.stride, len(rows)) for rows in arrays)
+            passages.append(Passage(whole_steps, functools.partial(frame, parameters), self.stride, back, ahead))
+        return stored_record(passages)
 
     def differencing(self, channels: Ints) -> "Framing":
         return replace(self, differenced=channels)

@@ -1,14 +1,16 @@
 """Reading the user's data as sequences of float rows, and giving results back in the same form."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from millpond.arrays import Floats
-from millpond.estimators import frames
+from millpond.engine.stored import PerThread
+from millpond.estimators import frames, sources
+from millpond.estimators.fields import Axes
 from millpond.storage.tree import storable
 
 LARGEST_VALUE = 1e150  # Squares of larger values overflow.
@@ -24,6 +26,7 @@ class Form:
     row_shape: tuple[int, ...]  # () for a one-dimensional series.
     library: str = "numpy"  # Or "pandas", "polars" and the like, or "dict".
     names: tuple[Any, ...] | None = None
+    axes: Axes | None = None  # An xarray field's labels.
 
     @property
     def channels(self) -> int:
@@ -31,6 +34,8 @@ class Form:
 
     def restore(self, sequences: Sequence[Floats], indexes: Sequence[Any] | None = None) -> Any:
         shaped = [sequence.reshape(len(sequence), *self.row_shape) for sequence in sequences]
+        if self.axes is not None:
+            return self.axes.build(shaped, list(indexes or [None] * len(shaped)), self.container)
         if self.library != "numpy":
             pairs = zip(shaped, indexes or [None] * len(shaped), strict=True)
             shaped = [frames.build(self.library, values, self.names, index) for values, index in pairs]
@@ -51,6 +56,8 @@ class Data:
     def like(self, fitted: Form, owner: str) -> "Data":
         """The data with the channels that `owner` was fitted on: by name where both have names."""
         form, wanted = self.form, fitted.names
+        if form.axes and fitted.axes:
+            form.axes.require_order(fitted.axes, self.name)
         if wanted and form.names and form.row_shape and fitted.row_shape and wanted != form.names:
             if absent := [name for name in wanted if name not in form.names]:
                 raise ValueError(
@@ -100,8 +107,7 @@ def _holds_sequences(value: Any, row_axes: int) -> bool:
 
 
 def _numbers(value: Any, name: str) -> Floats:
-    if sparse.issparse(value):
-        raise TypeError(f"{name} is sparse, and sparse data is not supported. Pass {name}.toarray().")
+    value = sources.loaded(value, name) if sources.is_stored(value) else value
     array = value if isinstance(value, np.ndarray) else np.asarray(value)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: pass the real and imaginary parts of {name} as two channels.")
@@ -113,7 +119,9 @@ def _numbers(value: Any, name: str) -> Floats:
         raise type(error)(f"{name} must hold numbers: {error}") from None
 
 
-def check_values(rows: Floats, where: str, may_miss: Any = False, names: Sequence[Any] | None = None) -> None:
+def check_values(
+    rows: Floats, where: str, may_miss: Any = False, names: Sequence[Any] | None = None, first_row: int = 0
+) -> None:
     """Refuse the first value that is not a usable number. `may_miss` admits NaN, in all channels or in some."""
     step = max(1, _CHECKED_AT_ONCE // rows.shape[1])
     for start in range(0, len(rows), step):
@@ -130,21 +138,35 @@ def check_values(rows: Floats, where: str, may_miss: Any = False, names: Sequenc
                 else f"{value:g}, beyond ±{LARGEST_VALUE:g},"
             )
             remedy = " Fill the gap, or use TableForecaster, which bridges gaps." if np.isnan(value) else ""
-            raise ValueError(
-                f"{where} contains {what} at row {start + row}, column {names[column] if names else column}.{remedy}"
-            )
+            place = f"row {first_row + start + row}, column {names[column] if names else column}"
+            raise ValueError(f"{where} contains {what} at {place}.{remedy}")
 
 
-def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1) -> Data:
-    """Check and convert without copying where possible. An array with more than `row_axes` after time is a stack."""
+def _checked(where: str, may_miss: Any, values: Any, first_row: int) -> Floats:
+    rows = _numbers(values.view(np.ndarray) if isinstance(values, np.memmap) else values, where)
+    check_values(rows, where, may_miss, None, first_row)
+    return rows
+
+
+def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1, lazily: bool = False) -> Data:
+    """Check and convert without copying where possible. An array with more than `row_axes` after time is a stack.
+
+    `lazily`, large stored arrays stay where they are, as `Rows` that are checked as they are fetched.
+    """
     if value is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
     container = "list" if _holds_sequences(value, row_axes) else "single"
-    opened = [frames.open_frame(item, name) for item in (value if container == "list" else [value])]
-    arrays = [_numbers(item.values, name) for item in opened]
+    opened = [frames.open_frame(item, name, row_axes) for item in (value if container == "list" else [value])]
+    if opened[0].axes:
+        row_axes = max(1, len(opened[0].axes.row_dims))
+    recent = PerThread() if lazily and sources.stays_stored([item.values for item in opened]) else None
+    arrays: list[Any] = [
+        sources.Unread(values, name, recent) if recent and sources.is_stored(values) else _numbers(values, name)
+        for values, *_ in opened
+    ]
     if container == "single" and arrays[0].ndim == row_axes + 2 and len(arrays[0]):
         container, arrays, opened = "stack", list(arrays[0]), opened * len(arrays[0])
-    form = Form(container, arrays[0].shape[1:], opened[0].library, opened[0].names)
+    form = Form(container, arrays[0].shape[1:], opened[0].library, opened[0].names, opened[0].axes)
     sequences = []
     for index, (array, item) in enumerate(zip(arrays, opened, strict=True)):
         where = name if container == "single" else f"Sequence {index} of {name}"
@@ -158,13 +180,15 @@ def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1) -> 
                 f"{where} is empty: it has 0 {kind}(s) (shape={array.shape}) while a minimum of 1 is required."
             )
         own = (
-            replace(form, row_shape=array.shape[1:], names=item.names)
-            if (array.shape[1:], item.names) != (form.row_shape, form.names)
+            replace(form, row_shape=array.shape[1:], names=item.names, axes=item.axes)
+            if (array.shape[1:], item.names, item.axes) != (form.row_shape, form.names, form.axes)
             else form
         )
-        rows = array.reshape(len(array), -1)
+        unread = isinstance(array, sources.Unread)
+        rows = array.rows(functools.partial(_checked, where, may_miss)) if unread else array.reshape(len(array), -1)
         if own is not form:
             rows = Data(where, [rows], own, []).like(form, "the first sequence").sequences[0]
-        check_values(rows, where, may_miss, form.names)
+        if not unread:
+            check_values(rows, where, may_miss, form.names)
         sequences.append(rows)
     return Data(name, sequences, form, [item.index for item in opened])

@@ -12,12 +12,14 @@ from millpond.descriptions.options import check_among, is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.engine import runs
 from millpond.engine.record import Record, joined, rows_of
+from millpond.engine.stored import Passage, any_stored, stored_record
 from millpond.errors import DivergenceError
 from millpond.estimators.base import TunedEstimator
 from millpond.estimators.inputs import Data, Form, check_values, read
 from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
 from millpond.training.starter import with_starter
+from millpond.training.stored_moments import stored_moments
 from millpond.training.task import Task
 from millpond.training.trained import Trained
 from millpond.tuning.selection import needs_validation, select
@@ -47,6 +49,36 @@ def row_weights(sample_weight: Any, inputs: Data) -> Floats | None:
     if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not weights.any():
         raise ValueError("sample_weight needs one weight per row: none negative, and at least one that is not zero.")
     return weights
+
+
+def _stored(inputs: Data, outputs: Data, rest: Floats | None = None) -> Record:
+    """The record, framed as it is read, with the targets fed back after `rest` if that is given."""
+
+    def frame(given: Floats, targets: Floats) -> Record:
+        return Record.of([given], [targets], None if rest is None else fed_back([targets], rest))
+
+    pairs = zip(inputs.sequences, outputs.sequences, strict=True)
+    return stored_record([Passage(pair, frame, back=int(rest is not None)) for pair in pairs])
+
+
+def mapping_task(inputs: Data, outputs: Data, sample_weight: Any, jobs: int) -> Task:
+    outputs.require_lengths(inputs.lengths, "one for each of X")
+    weights = row_weights(sample_weight, inputs)
+    if not any_stored(inputs.sequences, outputs.sequences):
+        return Task.mapping(Record.of(inputs.sequences, outputs.sequences).weighted(weights))
+    record = _stored(inputs, outputs)
+    moments = stored_moments(record, jobs)
+    return Task.mapping(replace(record, weights=weights, known_gaps=bool(moments.count.min() < len(record))), moments)
+
+
+def with_feedback(task: Task, inputs: Data, outputs: Data) -> Task:
+    """The task with each step fed the target of the step before, and the first their mean."""
+    record, rest = task.record, task.moments.mean[inputs.form.channels :]
+    if record.has_gaps:
+        check_values(record.targets, "y, which is fed back,")
+    if record.is_stored:
+        return replace(task, record=_stored(inputs, outputs, rest).weighted(record.weights))
+    return replace(task, record=replace(record, fed=joined(fed_back(outputs.sequences, rest))))
 
 
 @storable
@@ -123,7 +155,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on one sequence or several. A NaN in `y` is left out, for that output alone."""
-        inputs, outputs = read(X, "X").require_upright(), read(y, "y", may_miss=True)
+        inputs, outputs = read(X, "X", lazily=True).require_upright(), read(y, "y", may_miss=True, lazily=True)
         task, recipe = self._task(inputs, outputs, sample_weight)
         search, jobs = self._search(), count_jobs(self.n_jobs)
         soft_start = check_among("soft_start", self.soft_start, ("auto", True, False))
@@ -137,9 +169,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         return self._adopt(Mapping(members, inputs.form, outputs.form, reach), selection, inputs.lengths)
 
     def _task(self, inputs: Data, outputs: Data, sample_weight: Any) -> tuple[Task, Recipe]:
-        outputs.require_lengths(inputs.lengths, "one for each of X")
-        recipe = self._recipe()
-        task = Task.mapping(Record.of(inputs.sequences, outputs.sequences).weighted(row_weights(sample_weight, inputs)))
+        recipe, task = self._recipe(), mapping_task(inputs, outputs, sample_weight, count_jobs(self.n_jobs))
         counts = task.moments.count[inputs.form.channels :]
         if not counts.all():
             raise ValueError(
@@ -153,9 +183,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
             or (usual := space.middle()).feedback
             or usual.readout.increments
         ):
-            check_values(task.record.targets, "y, which is fed back,")
-            fed = joined(fed_back(outputs.sequences, task.moments.mean[inputs.form.channels :]))
-            task = replace(task, record=replace(task.record, fed=fed))
+            task = with_feedback(task, inputs, outputs)
         return task, recipe
 
     def _settled(self, member: Trained) -> dict[str, Any]:
@@ -173,6 +201,8 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         mean = outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0)
         sequences = np.split(mean.astype(model.members[0].circuit.dtype, copy=False), np.cumsum(data.lengths)[:-1])
         form = model.outputs
+        if form.axes:
+            form = replace(form, axes=form.axes.stacked_like(data.form.axes))
         if data.form.library in ("pandas", "polars") and form.library != "dict":
             form = replace(
                 form, library=data.form.library, names=form.names or tuple(f"y{i}" for i in range(form.channels))

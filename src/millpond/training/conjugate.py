@@ -113,7 +113,7 @@ def _solve_one(regression: Regression, ridge: float, jobs: int) -> Floats:
 
 def solve_by_conjugate_gradients(regression: Regression, ridge: float, jobs: int) -> Floats:
     """The weights (1, outputs, 1 + features)."""
-    if len(regression.circuit.networks) > 1 or np.isnan(regression.record.targets).any() or not 0 < ridge < np.inf:
+    if len(regression.circuit.networks) > 1 or regression.record.has_gaps or not 0 < ridge < np.inf:
         raise ValueError('solver="cg" needs a finite ridge above 0, no missing targets and no independent patches.')
     require_memory(8.0 * 6 * regression.size * min(_SKETCH, regression.size), "The solver", "Use fewer units.")
     with blas_threads(jobs), progress.watching(progress.ignore):

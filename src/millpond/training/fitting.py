@@ -79,7 +79,7 @@ def _readout(regression: Regression, ridge: float, solver: str, jobs: int) -> Fl
     if solver == "cg" and ridge < math.inf:
         return solve_by_conjugate_gradients(regression, ridge, jobs)
     promising = solver == "auto" and gram.is_promising(ridge, regression.rows_per_network, regression.size)
-    if promising and not np.isnan(regression.record.targets.sum()):
+    if promising and not regression.record.has_gaps:
         grams = regression.grams(jobs)
         with solver_threads(regression.size, jobs):
             solved = [weights for each in grams if (weights := each.solve(ridge, regression.intercept)) is not None]

@@ -10,6 +10,7 @@ from scipy.special import logit
 from millpond.arrays import Floats, Ints
 from millpond.engine.noise import Noise
 from millpond.engine.record import Record, rows_of
+from millpond.engine.spreading import is_for_cluster, sweep_on_cluster
 from millpond.engine.sweep import Share, sweep
 from millpond.errors import DivergenceError
 from millpond.network import NOWHERE, Circuit
@@ -93,8 +94,27 @@ class Regression:
                 noise=self.noise,
                 initial=self.initial,
                 final=self.final,
-                extra_cost=self.circuit.wiring.lanes * self.size**2 / 4,
+                extra_cost=self._cost_per_row,
             )
+
+    @property
+    def _cost_per_row(self) -> float:
+        return self.circuit.wiring.lanes * self.size**2 / 4
+
+    def _reduce_on_cluster(self, work: Callable[[Iterator[RowBlock]], Result]) -> Iterator[Result]:
+        """As `reduce`. `work` is sent to the workers, so it must not refer to the record."""
+        circuit, intercept = self.circuit, self.intercept
+
+        def work_for(start: int, stop: int) -> Callable[[Share], Result]:
+            own = self.labels[start:stop]
+            edges = np.concatenate([[0], np.flatnonzero(own[1:] != own[:-1]) + 1, [len(own)]])
+            labels, repeats = own[edges[:-1]], np.diff(edges)
+            return lambda share: work(
+                Regression(circuit, share.record, np.repeat(labels, repeats), intercept)._blocks(share, progress.ignore)
+            )
+
+        states = {"initial": self.initial, "final": self.final}
+        return sweep_on_cluster(circuit, self.record, work_for, self._cost_per_row, self.noise, **states)
 
     def _blocks(self, share: Share, advance: Callable[[float], None]) -> Iterator[RowBlock]:
         wiring, networks, width = self.circuit.wiring, len(self.circuit.networks), self.size + self.outputs
@@ -120,7 +140,7 @@ class Regression:
 
     @staticmethod
     def _check_bounded(state: Floats, row: int) -> None:
-        if not np.abs(state).max() < 1e100:
+        if not float(np.abs(state).max()) < 1e100:
             raise DivergenceError(
                 f"The reservoir's states overflowed by row {row}. With an unbounded activation, "
                 "lower the spectral radius or the input scaling."
@@ -146,7 +166,10 @@ class Regression:
                 add(sums[block.label][block.network], block)
             return sums
 
-        total, *others = self.reduce(work, jobs, memory)
+        # The folds of a search in memory are many small jobs, which are quicker here.
+        remote = (count == 1 or self.record.is_stored) and is_for_cluster(self.circuit, self.record, self._cost_per_row)
+        others = self._reduce_on_cluster(work) if remote else iter(self.reduce(work, jobs, memory))
+        total = next(others)
         with solver_threads(self.size, jobs):
             for other in others:
                 for label, network in np.ndindex(count, networks):
@@ -155,8 +178,9 @@ class Regression:
 
     def statistics(self, jobs: int = 1) -> list[list[Statistics]]:
         """The statistics for each label and each network."""
+        shape = self.size, self.outputs
         return self._accumulate(
-            lambda _: Statistics.empty(self.size, self.outputs),
+            lambda _: Statistics.empty(*shape),
             lambda statistics, block: statistics.add(block.features, block.targets, block.weights),
             jobs,
         )
@@ -165,11 +189,10 @@ class Regression:
         """The Gram matrix for each network, of the rows with label 0."""
         # Taking a typical target away keeps a large mean from swamping the sums.
         typical = self._linear_targets(self.record.targets[-1:], self.record.fed[-1:])[0] * self.intercept
+        size, offsets = self.size, typical[self.circuit.wiring.outputs]
 
         def add(gram: Gram, block: RowBlock) -> None:
-            block.rows[:, self.size :] = block.targets - gram.offset
+            block.rows[:, size:] = block.targets - gram.offset
             gram.add(block.rows if block.weights is None else block.rows * np.sqrt(block.weights)[:, None])
 
-        return self._accumulate(
-            lambda network: Gram(self.size, typical[self.circuit.wiring.outputs[network]]), add, jobs
-        )[0]
+        return self._accumulate(lambda network: Gram(size, offsets[network]), add, jobs)[0]

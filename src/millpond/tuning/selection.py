@@ -13,8 +13,7 @@ from millpond.descriptions.readout import Readout
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
 from millpond.errors import DivergenceError
-from millpond.runtime import progress
-from millpond.runtime.threads import in_threads
+from millpond.runtime import cluster, progress
 from millpond.training.fitting import choose_washout, require_room, require_rows, train, washout_limit
 from millpond.training.task import Task
 from millpond.training.trained import Trained
@@ -75,14 +74,15 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
         raise ValueError("Search(per_patch=True) needs Patches(shared=False).")
     total = seeds * (count_evaluations(search, len(space.dimensions)) * (task.wiring.lanes if per_patch else 1) + 6)
     with progress.stage("Searching", total) as advance:
+        report, own_jobs = (progress.ignore, 1) if seeds > 1 and cluster.current() else (advance, max(1, jobs // seeds))
 
         def search_seed(index: int) -> tuple[list[Outcome], Validator, list[dict[str, Any]]]:
             template = replace(recipe, random_state=recipe.random_state + index * ensemble)
-            whole = SeedSearch(task, template, search, washout, max(1, jobs // seeds), advance)
+            whole = SeedSearch(task, template, search, washout, own_jobs, report)
             whole = _with_own_settings_per_patch(whole) if per_patch else whole
             return *whole.run(), whole.trials
 
-        results = in_threads(search_seed, range(seeds), jobs)
+        results = cluster.spread(search_seed, range(seeds), jobs)
     kept = results if combine == "mean" else [min(results, key=lambda result: result[0][0].rank)]
     parts = [_train_finalists(task, finalists, validator, ensemble, jobs) for finalists, validator, _ in kept]
     return Selection(
@@ -98,13 +98,18 @@ def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
     """Search each patch's reservoir between true neighbours. The ridge is left to the coupled run, which alone shows its effect."""
     if any(not name.startswith("reservoir") for name in whole.space.users):
         raise ValueError("A search per patch covers the reservoir's options and the ridge; give the others a value.")
-    reservoirs, trials = [], []
+    # These may go to a cluster's workers, which `whole` itself cannot.
+    task, search, washout = whole.task, whole.search, whole.washout
     alone = replace(whole.template, noise=whole.space.middle().noise)
-    for lane in range(whole.task.wiring.lanes):
-        own = replace(whole, task=whole.task.patch(lane), template=alone, trials=[])
-        reservoirs.append(own.explore()[0].recipe.reservoir)
-        trials += [{"patch": lane, **trial} for trial in own.trials]
-    return replace(whole, template=replace(whole.template, reservoir=reservoirs), trials=trials)
+    jobs, report = (1, progress.ignore) if cluster.current() else (whole.jobs, whole.on_evaluation)
+
+    def explore(lane: int) -> tuple[Any, list[dict[str, Any]]]:
+        own = SeedSearch(task.patch(lane), alone, search, washout, jobs, report)
+        return own.explore()[0].recipe.reservoir, [{"patch": lane, **trial} for trial in own.trials]
+
+    found = cluster.spread(explore, range(task.wiring.lanes), 1)
+    template = replace(whole.template, reservoir=[reservoir for reservoir, _ in found])
+    return replace(whole, template=template, trials=[trial for _, trials in found for trial in trials])
 
 
 def _train_ensemble(task: Task, recipe: Recipe, ensemble: int, longest_washout: float, jobs: int) -> Selection:

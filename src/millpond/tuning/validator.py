@@ -84,6 +84,10 @@ class Validator:
         if not any(len(held_out.starts) for held_out in self.held_out):
             raise ValueError("Too few targets to validate on: all those in the held-out rows are missing.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """It comes back from a cluster's worker with its folds and settings, and without the rows."""
+        return {name: value for name, value in vars(self).items() if name not in ("task", "labels", "held_out")}
+
     def evaluate(self, recipe: Recipe, jobs: int = 1) -> Outcome:
         try:
             return self._evaluate(recipe, jobs)
