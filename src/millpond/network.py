@@ -25,6 +25,7 @@ Activation: TypeAlias = str | Ints | VectorFunction
 
 NOWHERE = -1
 DATA, PARAMETER, FEEDBACK = range(3)
+PRECISIONS = ("float64", "float32")
 
 
 def _require(condition: Any, what: str) -> None:
@@ -186,7 +187,7 @@ class Circuit:
         _require(self.networks[0].inputs == len(self.wiring.roles), "number of inputs")
         for values in (self.shift, self.scale):
             require_numbers(values, (self.wiring.n_given + self.wiring.n_outputs,), "normalisation")
-        _require((self.scale > 0).all() and self.dtype in ("float64", "float32"), "scale or precision")
+        _require((self.scale > 0).all() and self.dtype in PRECISIONS, "scale or precision")
         _require(callable(self.output_activation) or self.output_activation in CODES, "output activation")
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Any
 
-from millpond.descriptions.options import Description, description, is_auto
+from millpond.descriptions.options import Choice, Description, check_kind, description, is_auto
 from millpond.descriptions.readout import Readout
 from millpond.descriptions.reservoirs import Deep, Reservoir, Wide
 
@@ -25,6 +25,9 @@ class Recipe(Description):
     feedback: Any = False
     dtype: Any = "float64"
     random_state: int = 0
+
+    def __post_init__(self) -> None:
+        check_kind("readout", self.readout, Readout, Choice)
 
     def with_ridge(self, ridge: float) -> "Recipe":
         return replace(self, readout=replace(self.readout, ridge=ridge))

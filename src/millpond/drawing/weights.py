@@ -43,8 +43,8 @@ class Source:
 
 def _own_array(name: str, value: Any, shape: tuple[int, ...], meaning: str) -> Matrix:
     """A checked copy, so that later changes to the user's array do not reach the model."""
-    if np.iscomplexobj(value):
-        raise ValueError(f"{name} must be real.")
+    if (value if sparse.issparse(value) else np.asarray(value)).dtype.kind not in "biufO":
+        raise ValueError(f"{name} must hold real numbers; got {value!r:.80}.")
     if sparse.issparse(value):
         array = sparse.csr_array(value, dtype=float, copy=True)
         array.check_format(full_check=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,9 @@ def dump(value: Any, kind: str = "model") -> bytes:
     """The bytes of a file that holds `value`."""
     encoder = Encoder()
     document = json.dumps({"kind": kind, "version": VERSION, "content": encoder.encode(value)})
+    if encoder.needed:
+        functions = ", ".join(f"{name!r}: ..." for name in sorted(encoder.needed))
+        warnings.warn(f"A {kind} file holds no code. Load it with load(path, functions={{{functions}}}).", stacklevel=4)
     content = bytearray(safetensors.numpy.save(encoder.arrays, metadata={"millpond": _BLANK + document}))
     content[_DIGEST] = _digest(content)
     return bytes(content)

@@ -42,7 +42,8 @@ class AbsentFunction:
 class Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
-        self._functions: dict[Any, str] = {}
+        self.needed: set[str] = set()  # The functions without which the model cannot run.
+        self._names: dict[int, str] = {}
 
     def encode(self, value: Any) -> Any:
         """JSON scalars and lists stand for themselves; anything else becomes {kind: content}."""
@@ -88,6 +89,9 @@ class Encoder:
             options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
         else:
             options = value.get_params(deep=False)
+        if not hasattr(value, "get_params"):  # A function among the user's options alone is only for fitting.
+            names = (self._name(item) for item in options.values() if callable(item))
+            self.needed.update(name for name in names if not name.startswith("numpy."))
         return [type(value).__name__, self.encode(options), self.encode(fitted)]
 
     def _describe_array(self, array: np.ndarray) -> tuple[str, Any]:
@@ -98,12 +102,13 @@ class Encoder:
         return "array", [name, array.dtype.name]
 
     def _name(self, function: Callable[..., Any]) -> str:
-        if function not in self._functions:
-            name = function.name if isinstance(function, AbsentFunction) else getattr(function, "__name__", "function")
-            self._functions[function] = f"{name}#{len(self._functions)}" if name in self._functions.values() else name
-            if isinstance(function, np.ufunc) and getattr(np, name, None) is function:
-                self._functions[function] = f"numpy.{name}"
-        return self._functions[function]
+        if id(function) not in self._names:
+            name = function.name if isinstance(function, AbsentFunction) else getattr(function, "__name__", None)
+            name = name or type(function).__name__
+            if isinstance(function, np.ufunc) and vars(np).get(name) is function:
+                name = f"numpy.{name}"
+            self._names[id(function)] = f"{name}#{len(self._names)}" if name in self._names.values() else name
+        return self._names[id(function)]
 
 
 @dataclasses.dataclass
@@ -132,7 +137,8 @@ class Decoder:
             case "array":
                 return np.array(self.arrays[content[0]]).view(_plain_dtype(content[1]))
             case "labels":
-                return np.array(content[0], dtype={"O": object, "U": str}[content[2]]).reshape(content[1])
+                items = np.fromiter(content[0], object)  # np.array would unpack tuples.
+                return items.astype({"O": object, "U": str}[content[2]]).reshape(content[1])
             case "sparse":
                 matrix = sparse.csr_array(tuple(content[:3]), shape=content[3])
                 matrix.check_format(full_check=True)

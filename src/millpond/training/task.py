@@ -12,7 +12,7 @@ from millpond.drawing.lowering import draw_network
 from millpond.engine.noise import Noise
 from millpond.engine.record import Record
 from millpond.kernels.activations import CODES
-from millpond.network import FEEDBACK, NOWHERE, PARAMETER, Circuit, Wiring, is_identity
+from millpond.network import FEEDBACK, NOWHERE, PARAMETER, PRECISIONS, Circuit, Wiring, is_identity
 from millpond.training.moments import Moments
 from millpond.training.rows import Regression
 
@@ -76,8 +76,8 @@ class Task:
             networks.append(
                 draw_network(conventional(architecture, len(wiring.roles)), readout, wiring.roles, seed, covariance)
             )
-        dtype = check_among("dtype", np.dtype(recipe.dtype).name, ("float64", "float32"))
-        return Circuit(tuple(networks), wiring, shift, scale, activation, dtype)
+        dtype = recipe.dtype if isinstance(recipe.dtype, str) else np.dtype(recipe.dtype).name
+        return Circuit(tuple(networks), wiring, shift, scale, activation, check_among("dtype", dtype, PRECISIONS))
 
     def _wired(self, recipe: Recipe) -> Wiring:
         wiring, outputs = self.wiring, np.arange(self.wiring.n_outputs)
