@@ -95,7 +95,9 @@ class Framing:
         bases[channels] = self.width - self.channels + channels
         return np.concatenate([np.tile(bases, self.stride), np.full(len(self.differenced), NOWHERE)])
 
-    def task(self, series: Series, windows: tuple[Ints, Ints] | None = None, shared_variables: int = 0, jobs: int = 1) -> Task:
+    def task(
+        self, series: Series, windows: tuple[Ints, Ints] | None = None, shared_variables: int = 0, jobs: int = 1
+    ) -> Task:
         """With `shared_variables` per site the patches share one network, and all sites one normalisation."""
         wiring, (record, moments) = self.wiring(windows), self._rows(series, jobs)
         if shared_variables:
