@@ -53,7 +53,7 @@ def millpond_patches(series, units):
     from millpond import Patches
 
     patches = Patches(size=PATCH, halo=HALO, shared=True)
-    return millpond_forecaster(series, millpond_reservoir(units), PATCH_RIDGE, patches=patches)
+    return millpond_forecaster(series, millpond_reservoir(units), PATCH_RIDGE, patches=patches, noise=1e-2)
 
 
 def reservoirpy(series, units):

@@ -10,6 +10,7 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from millpond.datasets import lorenz
+from millpond.errors import DivergenceError
 
 TRAINING, HISTORY, STARTS, SPACING = 10_000, 200, 20, 500
 LONGEST, THRESHOLD = 50, 0.4  # Lyapunov times; error over standard deviation.
@@ -42,9 +43,7 @@ def load_task(name, seed, folder):
         first = TRAINING - 500 if name == "lorenz-500" else 0
         return Task(seen[first:TRAINING], clean[TRAINING:], seen[TRAINING:], 0.02, 0.906)
     with np.load(Path(folder, "dysts", f"{name}.npz")) as saved:
-        return Task(
-            saved["train"], saved["test"], saved["test"], float(saved["dt"]), float(saved["lyapunov"])
-        )
+        return Task(saved["train"], saved["test"], saved["test"], float(saved["dt"]), float(saved["lyapunov"]))
 
 
 def valid_times(task, forecast):
@@ -55,6 +54,20 @@ def valid_times(task, forecast):
     with np.errstate(all="ignore"):
         errors = np.sqrt(np.mean(((predicted - truth) / task.test.std(0)) ** 2, axis=2))
     return np.logical_and.accumulate(errors < THRESHOLD, axis=1).sum(axis=1) * task.dt * task.lyapunov
+
+
+def forecast_each(model, histories, steps, **options):
+    """millpond's forecasts. A run that diverges is scored on its earlier rows, as the peers' are."""
+    forecasts = np.full((len(histories), steps, *histories[0].shape[1:]), np.nan)
+    for history, rows in zip(histories, forecasts, strict=True):
+        reach = steps
+        while reach:
+            try:
+                rows[:reach] = model.forecast(reach, history=history, **options)
+                break
+            except DivergenceError:
+                reach = reach * 9 // 10
+    return forecasts
 
 
 def dysts_names(folder, count=10):

@@ -22,9 +22,7 @@ def millpond(series):
     from millpond import Choice, ESNForecaster, Range, Readout, Reservoir, Search, Validation
 
     model = ESNForecaster(
-        Reservoir(
-            UNITS, spectral_radius=Range(*RADII), input_scaling=Range(0.01, 1.0, log=True), leak_rate=1.0
-        ),
+        Reservoir(UNITS, spectral_radius=Range(*RADII), input_scaling=Range(0.01, 1.0, log=True), leak_rate=1.0),
         readout=Readout(ridge=Choice(*RIDGES)),
         washout=WASHOUT,
         search=Search(evaluations=EVALUATIONS, validation=Validation("recycle", folds=FOLDS, length=LENGTH)),

@@ -23,21 +23,8 @@ UNITS = 500
 
 def millpond(train, rows_per_lyapunov, seed):
     from millpond import ESNForecaster
-    from millpond.errors import DivergenceError
 
-    model = ESNForecaster(random_state=seed).fit(train)
-
-    def forecast(history, steps):
-        rows, reach = np.full((steps, train.shape[1]), np.nan), steps
-        while reach:
-            try:
-                rows[:reach] = model.forecast(reach, history=history)
-                break
-            except DivergenceError:  # A run that diverges is scored on its earlier rows.
-                reach = reach * 9 // 10
-        return rows
-
-    return lambda histories, steps: np.array([forecast(history, steps) for history in histories])
+    return partial(chaos.forecast_each, ESNForecaster(random_state=seed).fit(train))
 
 
 def echostatenetwork(train, rows_per_lyapunov, seed):
@@ -119,9 +106,7 @@ def measure(library, task, seed, folder):
 
 
 def summary(rows, task, library):
-    scores = [
-        np.median(row["valid_times"]) for row in rows if (row["task"], row["library"]) == (task, library)
-    ]
+    scores = [np.median(row["valid_times"]) for row in rows if (row["task"], row["library"]) == (task, library)]
     if len(scores) > 1:
         return f"{np.median(scores):.1f} ({min(scores):.1f}–{max(scores):.1f}, {len(scores)} seeds)"
     return f"{scores[0]:.1f} (1 seed)" if scores else None
@@ -141,9 +126,7 @@ def main():
         for seed, task, library in itertools.product(args.seeds, tasks, args.only)
     ]
     rows = collect(args.folder / "skill.jsonl", measure, cases, folder=args.folder)
-    print_table(
-        ["Task", *LIBRARIES], [[task, *(summary(rows, task, name) for name in LIBRARIES)] for task in tasks]
-    )
+    print_table(["Task", *LIBRARIES], [[task, *(summary(rows, task, name) for name in LIBRARIES)] for task in tasks])
 
 
 if __name__ == "__main__":

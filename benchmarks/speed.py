@@ -51,9 +51,7 @@ def report(rows):
         peers = [other for other in rivals if not other["library"].startswith(("millpond", FLOOR))]
         floor = next((other["fit"] for other in rivals if other["library"] == FLOOR), None)
         timings = [cell for job in JOBS for cell in (row.get(job), speedup(row, job, peers))]
-        lines.append(
-            [row["units"], row["library"], *timings, floor and row["fit"] / floor, *map(row.get, ERRORS)]
-        )
+        lines.append([row["units"], row["library"], *timings, floor and row["fit"] / floor, *map(row.get, ERRORS)])
     jobs = [cell for job in JOBS for cell in (f"{job}, s", "speed-up")]
     print_table(["Units", "Library", *jobs, "fit / dsyrk", "1-step RMSE", "10-step RMSE"], lines)
 
