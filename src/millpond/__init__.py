@@ -26,6 +26,7 @@ _HOMES = {
     "TooLargeError": "errors",
     "Validation": "descriptions.search",
     "Wide": "descriptions.reservoirs",
+    "export_c": "export.source",
     "load": "storage.file",
     "place_folds": "tuning.folds",
     "save": "storage.file",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from millpond.estimators.forecaster import ESNForecaster as ESNForecaster
     from millpond.estimators.regressor import ESNRegressor as ESNRegressor
     from millpond.estimators.transformer import ReservoirTransformer as ReservoirTransformer
+    from millpond.export.source import export_c as export_c
     from millpond.storage.file import load as load
     from millpond.storage.file import save as save
     from millpond.tables.forecaster import TableForecaster as TableForecaster

@@ -11,7 +11,7 @@ import typer
 
 from millpond.cli.options import with_groups
 
-COMMANDS = ("forecast", "fit", "predict", "backtest", "info", "builder")
+COMMANDS = ("forecast", "fit", "predict", "backtest", "info", "export", "builder")
 
 
 def main(arguments: list[str] | None = None) -> int:

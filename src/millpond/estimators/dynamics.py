@@ -47,6 +47,15 @@ class Dynamics:
         low, high = self.bounds
         return np.where(high - low > 1e-9 * np.abs(high), high - low, 1 + np.abs(high))
 
+    @property
+    def reach(self) -> Floats:
+        """How far past the data's range each column of the tape may go before a forecast has diverged."""
+        framing, reach = self.framing, _OUT_OF_RANGE * self.spread
+        # A differenced channel may go anywhere, as long as its steps stay sane.
+        levels = np.isin(np.arange(framing.width) % framing.channels, framing.differenced)
+        reach[np.flatnonzero(levels)] = np.finfo(float).max / 4
+        return reach
+
     def warm_up(self, series: Series, jobs: int) -> tuple[tuple[Floats, ...], Floats]:
         """Each member's states after the histories, and the histories' last rows."""
         tapes, given = self.framing.frame(series)
@@ -101,12 +110,7 @@ class Dynamics:
         return forecasts[0] if len(forecasts) == 1 else np.mean(forecasts, axis=0)
 
     def _require_sane(self, tape: Floats) -> None:
-        framing, start = self.framing, tape[:, :1]
-        reach = _OUT_OF_RANGE * self.spread
-        # A differenced channel may go anywhere, as long as its steps stay sane.
-        reach[np.flatnonzero(np.isin(np.arange(framing.width) % framing.channels, framing.differenced))] = (
-            np.finfo(float).max / 4
-        )
+        framing, start, reach = self.framing, tape[:, :1], self.reach
         low, high = np.fmin(self.bounds[0], start) - reach, np.fmax(self.bounds[1], start) + reach
         later = tape[:, 1:]
         if later.min() >= low.max() and later.max() <= high.min():

@@ -36,6 +36,11 @@ class Mapping:
     outputs: Form
     reach: Floats  # (2, outputs): fed-back outputs beyond these bounds have diverged.
 
+    @property
+    def deviation(self) -> Floats:
+        """Of each output in training."""
+        return np.ptp(self.reach, axis=0) / (2 * _OUT_OF_RANGE)
+
 
 def fed_back(targets: list[Floats], rest: Floats) -> list[Floats]:
     """Each step is fed the target of the step before, and the first is fed `rest`."""

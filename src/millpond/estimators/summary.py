@@ -54,7 +54,7 @@ def metadata(estimator: Any) -> dict[str, Any]:
         "features": circuit.features,
         "trained_weights": sum(each.weights.size for each in model.members),
         "feedback": bool((circuit.wiring.roles == FEEDBACK).any()),
-        "starter_steps": member.starter_steps,
+        "starter_steps": getattr(member, "starter_steps", 0),
         "dtype": circuit.dtype,
         **{name: _plain(getattr(recipe, name)) for name in ("washout", "normalize", "noise", "random_state")},
         "evaluations": len(estimator.trials_),
@@ -65,6 +65,10 @@ def metadata(estimator: Any) -> dict[str, Any]:
         facts["covariates"] = model.covariates and _channels(model.covariates)
         facts |= {"parameters": framing.parameters, "stride": framing.stride}
         facts |= {"observed": framing.observed.tolist(), "differenced": framing.differenced.tolist()}
+    if view := getattr(member, "representation", None):
+        labels = [str(label) for label in model.classes]
+        facts |= {"outputs": {"channels": len(labels), "names": labels}, "features": view.width}
+        facts |= {"representation": "+".join(view.pools) or "each step", "bidirectional": view.bidirectional}
     return facts
 
 
@@ -116,6 +120,7 @@ def describe(estimator: Any) -> str:
         "Stride": facts.get("stride", 1) > 1 and facts["stride"],
         "Patches": facts["patches"] > 1 and facts["patches"],
         "Network": ("\n" + " " * 15).join(_architecture_lines(facts["architecture"])),
+        "Represents": facts.get("representation", "") + ", both ways" * facts.get("bidirectional", False),
         "Readout": f"{facts['features']:,} features, {_options(readout)}" + ", online" * (kind == "OnlineReadout"),
         "Ensemble": facts["members"] > 1 and f"{facts['members']} networks; the first is shown",
         "Training": _options(training),

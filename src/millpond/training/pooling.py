@@ -78,7 +78,7 @@ class Reader:
     def read(self, start: int, stop: int) -> Floats:
         """The next rows; the array is reused."""
         self.share.advance(start, stop, into=self.buffer)
-        if not np.abs(self.share.state).max() < 1e100:
+        if not float(np.abs(self.share.state).max()) < 1e100:
             raise DivergenceError("The states overflowed. With an unbounded activation, lower the spectral radius.")
         return self.buffer[0, : stop - start]
 
