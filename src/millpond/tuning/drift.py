@@ -40,7 +40,7 @@ def may_drift(sequences: list[Floats]) -> Flags:
 
 
 def prefers_differences(levels: Task, differences: Task, recipe: Recipe, washout: int, jobs: int) -> bool:
-    """Differences are the safe reading of a series that may drift; levels must clearly forecast its later rows better."""
+    """Differences are the safe reading of a series that may drift; levels must forecast its later rows better."""
     size, space = search_size(levels), Space(recipe, len(levels.wiring.roles))
     validators = [
         Validator(sampled(task, size.steps, washout), Validation(), washout, None, drifting=True)

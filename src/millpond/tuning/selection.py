@@ -89,13 +89,13 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
         [member for part in parts for member in part.members],
         [states for part in parts for states in part.states],
         [trial for _, _, trials in results for trial in trials],
-        float(np.mean([part.score for part in parts])),
+        float(np.array([part.score for part in parts], float).mean()),
         kept[0][1].folds,
     )
 
 
 def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
-    """Search each patch's reservoir between true neighbours. The ridge is left to the coupled run, which alone shows its effect."""
+    """Search each patch's reservoir between true neighbours. Only the coupled run shows the ridge's effect."""
     if any(not name.startswith("reservoir") for name in whole.space.users):
         raise ValueError("A search per patch covers the reservoir's options and the ridge; give the others a value.")
     # These may go to a cluster's workers, which `whole` itself cannot.

@@ -1,6 +1,7 @@
 """How large a problem each stage of tuning works on, so that a large model or record leaves the search quick."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def sized(recipe: Recipe, size: Size) -> Recipe:
         units = max(1, round(share * total_units(reservoir)))
         density = None if reservoir.density is None else min(1.0, reservoir.density / share)  # type: ignore[operator]
         slots = {name: getattr(reservoir, name) for name in ("activation", "input_activation", "state_activation")}
-        thinned = {
+        thinned: dict[str, Any] = {
             name: [names[i * len(names) // units] for i in range(units)]
             for name, names in slots.items()
             if np.size(names) > units

@@ -27,11 +27,20 @@ from millpond.tuning.stability import FreeRun, runs_freely
 _COARSE_DECADES = np.array([-30, -26, -22, -18, -14, -11, -8, -6, -4, -2, 0])
 _REFINEMENTS = 2
 _VALUES_IN_A_RANGE = 12
+_FEW_RIDGES = 8  # Up to this many, damping the triangle for each costs less than decomposing it.
 _STABILITY_TRIES = 8
 
 
 def is_open(ridge: Any) -> bool:
     return is_auto(ridge) or isinstance(ridge, Range | Choice | list | tuple | np.ndarray)
+
+
+def _listed(ridge: Any) -> list[float] | None:
+    """The values that the user allows, or None for "auto"."""
+    if isinstance(ridge, Range):
+        return [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
+    listed = ridge if isinstance(ridge, Choice) else Choice(ridge)
+    return None if is_auto(ridge) else [choose_ridge(value) for value in listed.options]
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,14 +133,15 @@ class Validator:
         """For each fold, a function from ridges to readouts."""
         regression = self.task.regression(recipe, circuit, self.labels)
         by_label, intercept = regression.statistics(jobs), regression.intercept
+        listed = _listed(recipe.readout.ridge)
 
         def solver(labels: Ints) -> Callable[[list[float]], Floats]:
             statistics = [
                 merged([by_label[label][network] for label in labels]) for network in range(len(circuit.networks))
             ]
-            if not is_open(recipe.readout.ridge):
-                fixed = solve_networks(circuit, statistics, choose_ridge(recipe.readout.ridge), intercept)
-                return lambda _: fixed[None]
+            if listed is not None and len(listed) <= _FEW_RIDGES:
+                solved = {ridge: solve_networks(circuit, statistics, ridge, intercept) for ridge in listed}
+                return lambda ridges: np.array([solved[ridge] for ridge in ridges])
             paths, naive = (
                 [RidgePath(each, intercept) for each in statistics],
                 solve_networks(circuit, statistics, math.inf, intercept),
@@ -148,11 +158,8 @@ class Validator:
             return [solver(labels) for labels in self.labels_by_fold]
 
     def _rank_ridges(self, ridge: Any, circuit: Circuit, score: Callable[[list[float]], list[float]]) -> list[float]:
-        if isinstance(ridge, Range):
-            ridge = [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
-        if not is_auto(ridge):
-            listed = ridge if isinstance(ridge, Choice) else Choice(ridge)
-            return score([choose_ridge(value) for value in listed.options])
+        if (listed := _listed(ridge)) is not None:
+            return score(listed)
         rows = np.count_nonzero(self.labels != UNUSED) * circuit.wiring.lanes / len(circuit.networks)
         ranked = score([*(10.0 ** (round(math.log10(rows)) + _COARSE_DECADES)).tolist(), math.inf])
         for _ in range(_REFINEMENTS):
