@@ -156,7 +156,9 @@ def input_weights_and_bias(reservoir: Reservoir, units: int, source: Source, rng
         matrix = _own_array("input_weights", kind, (units, width), "(units, inputs)")
     else:
         if check_among("input_weights", kind, INPUT_MATRICES).startswith("sparse"):
-            columns = rng.permutation(units) % (width + (kind == "sparse"))
+            # Each source gets an equal share of the units. The bias comes first, for when there are too few.
+            order = np.append(np.arange(width, width + (kind == "sparse")), rng.permutation(width))
+            columns = order[rng.permutation(units) % len(order)]
             matrix = pattern(columns[:, None], width + 1)[:, :width]
             if kind == "sparse" and reservoir.bias is None:
                 bias = bias * (columns == width)

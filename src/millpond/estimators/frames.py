@@ -62,11 +62,8 @@ def build(library: str, values: Floats, names: tuple[Any, ...] | None, index: An
             if values.ndim == 1
             else module.DataFrame(values, index, list(names))
         )
-    return (
-        module.Series(names[0], values)
-        if values.ndim == 1
-        else module.DataFrame(values, schema=list(names), orient="row")
-    )
+    texts = ["" if name is None else str(name) for name in names]
+    return module.Series(texts[0], values) if values.ndim == 1 else module.DataFrame(values, texts, orient="row")
 
 
 @storable
@@ -90,21 +87,18 @@ class IndexEnd:
         if isinstance(index, pandas.PeriodIndex):
             return cls("period", int(index[-1].ordinal), index.freqstr, index.name)
         if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
-            step = index.freqstr or index.inferred_freq
+            step = index.freqstr or type(index)(index, freq="infer").freqstr
             if step and isinstance(index, pandas.DatetimeIndex):
-                return cls("date", index[-1].isoformat(), step, index.name, index.tz and str(index.tz), index.unit)
+                # A zone without a name goes on at its last offset.
+                zone = getattr(index.tz, "key", None) or getattr(index.tz, "zone", None)
+                return cls("date", index[-1].isoformat(), step, index.name, zone, index.unit)
             if step:
                 return cls("duration", index[-1].isoformat(), step, index.name, unit=index.unit)
         elif pandas.api.types.is_numeric_dtype(index) and len(index) > 1:
             steps = np.diff(index.to_numpy(float))
             if steps[0] and np.allclose(steps, steps.mean(), rtol=1e-6, atol=0):
-                whole = pandas.api.types.is_integer_dtype(index)
-                return cls(
-                    "number",
-                    np.asarray(index[-1]).item(),
-                    round(steps[0]) if whole else float(steps.mean()),
-                    index.name,
-                )
+                step = round(steps[0]) if pandas.api.types.is_integer_dtype(index) else float(steps.mean())
+                return cls("number", np.asarray(index[-1]).item(), step, index.name)
         return cls("number", len(index) - 1, 1)
 
     def following(self, count: int) -> Any:

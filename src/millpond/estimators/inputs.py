@@ -106,7 +106,7 @@ def _holds_sequences(value: Any, row_axes: int) -> bool:
     return np.ndim(value[0]) > row_axes or len({np.size(item) for item in value}) > 1
 
 
-def _numbers(value: Any, name: str) -> Floats:
+def as_numbers(value: Any, name: str) -> Floats:
     value = sources.loaded(value, name) if sources.is_stored(value) else value
     array = value if isinstance(value, np.ndarray) else np.asarray(value)
     if array.dtype.kind == "c":
@@ -143,7 +143,7 @@ def check_values(
 
 
 def _checked(where: str, may_miss: Any, values: Any, first_row: int) -> Floats:
-    rows = _numbers(values.view(np.ndarray) if isinstance(values, np.memmap) else values, where)
+    rows = as_numbers(values.view(np.ndarray) if isinstance(values, np.memmap) else values, where)
     check_values(rows, where, may_miss, None, first_row)
     return rows
 
@@ -161,7 +161,7 @@ def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1, laz
         row_axes = max(1, len(opened[0].axes.row_dims))
     recent = PerThread() if lazily and sources.stays_stored([item.values for item in opened]) else None
     arrays: list[Any] = [
-        sources.Unread(values, name, recent) if recent and sources.is_stored(values) else _numbers(values, name)
+        sources.Unread(values, name, recent) if recent and sources.is_stored(values) else as_numbers(values, name)
         for values, *_ in opened
     ]
     if container == "single" and arrays[0].ndim == row_axes + 2 and len(arrays[0]):

@@ -7,7 +7,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.estimators.framing import Framing
-from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.estimators.inputs import Data, Form, as_numbers, check_values, read
 
 
 def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
@@ -36,7 +36,7 @@ def read_parameters(parameters: Any, sequences: int, expected: int | None = None
         return np.zeros((sequences, 0))
     if expected == 0:
         raise ValueError("The model was fitted without physical parameters, so it takes none.")
-    values = np.array(parameters, float)
+    values = as_numbers(parameters, "parameters").copy()
     if values.ndim < 2:
         one_each = values.size == sequences and expected in (None, 1)
         values = (

@@ -54,6 +54,8 @@ def place_folds(
     training rows when the series is `drifting`.
     """
     validation, lengths = as_validation(validation), np.atleast_1d(lengths)
+    if lengths.dtype.kind != "i" or lengths.ndim != 1 or (lengths < 0).any():
+        raise ValueError(f"lengths must be one whole number of steps, or one for each sequence; got {lengths}.")
     usable = np.maximum(lengths - check_count("washout", washout, 0), 0)
     rows = int(usable.sum())
     if validation.strategy == "auto":
