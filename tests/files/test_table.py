@@ -182,6 +182,7 @@ def test_a_fault_in_an_unused_column_stops_nothing(read):
         ("region,item,date,sales", "r{a},i{b},2020-01-{k:02},{v}", ("date", ["region", "item"], ["sales"])),
         ("store,dept,date,sales", "{a},{b},2020-01-{k:02},{v}", ("date", ["store", "dept"], ["sales"])),
         ("id,x", "c{s},{v}", (None, ["id"], ["x"])),
+        ("till,hall,date,x", "#{s},a,2020-01-{k:02},{v}", ("date", ["till"], ["x"])),
         ("run,t,x", "{s},{k},{v}", ("t", ["run"], ["x"])),
         ("t,x,y", "{t},{v},{v}", ("t", [], ["x", "y"])),
         ("response time,x", "{v},{v}", (None, [], ["response time", "x"])),

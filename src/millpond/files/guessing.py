@@ -52,7 +52,7 @@ def guess_id(table: Table, time: pl.Series | None, free: list[str]) -> list[str]
             keys = pl.DataFrame([labels[name] for name in names])
             left = len(time) - keys.with_columns(time.alias("")).n_unique()
             if left <= repeats / 20 and keys.n_unique() < len(time) / 2:
-                return list(names)
+                return sorted(names, key=free.index)
     return []
 
 

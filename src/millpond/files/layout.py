@@ -15,7 +15,7 @@ from millpond.files.spelling import BLANK
 Row = tuple[int, list[str]]  # A line number and that line's cells.
 
 HEAD = 300  # Rows that are examined to find the layout.
-_BATCH = 100_000
+_BATCH = 500  # More rows at once would keep Python's garbage collector busy.
 _COMMENT = re.compile(r"(#(?!n/a|nv\b|[a-z/0]+[!?])|//|```|sep=.?$)", re.IGNORECASE)
 _VALUE = re.compile(rf"[-+−(]?[$€£¥]?\s?[-+]?[.,]?\d|(q[1-4]|({'|'.join(MONTHS)})[a-z]*)\W+\d", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean)\b", re.IGNORECASE)
@@ -34,15 +34,19 @@ class Cells:
 
 def split_text(text: Iterable[str], separator: str) -> Iterator[Row]:
     """Cut lines into cells."""
-    # A comment may hold a stray quotation mark, which would swallow the lines after it.
-    lines = (line.replace('"', "") if line.startswith("#") else line for line in text)
-    lines = ("NA" if line.strip() == '""' else line for line in lines)  # A lone empty cell, as pandas writes it.
+    lines = (_mended(line) if '"' in line else line for line in text)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
             yield reader.line_num, cells
     except csv.Error as error:
         raise ValueError(f"Line {reader.line_num} is not valid CSV: {error}.") from None
+
+
+def _mended(line: str) -> str:
+    if line.startswith("#") and line.count('"') % 2:  # A stray mark in a comment would swallow the next lines.
+        return line.replace('"', "")
+    return "NA" if line.strip() == '""' else line  # A lone empty cell, as pandas writes it.
 
 
 def find_separator(head: list[str]) -> str:
@@ -59,7 +63,7 @@ def find_separator(head: list[str]) -> str:
 
 def find_table(rows: Iterator[Row]) -> Cells:
     """Drop titles, comments, units, empty rows and totals, and name the columns."""
-    rows = (row for row in rows if any(map(str.strip, row[1])))
+    rows = (row for row in rows if "".join(row[1]).strip())
     head = [(line, [cell.strip() for cell in cells]) for line, cells in islice(rows, HEAD)]
     head = _without_comments(head)
     if not head:
@@ -71,7 +75,8 @@ def find_table(rows: Iterator[Row]) -> Cells:
         batches.append(_columns(batch, len(names)))
     if not batches:
         raise ValueError("The file has a header but no rows of data.")
-    frame, notes = _without_footer(pl.concat(batches))
+    tidy = pl.col(pl.String).str.normalize("NFC").str.strip_chars(" \t\r\n\0\u00a0")
+    frame, notes = _without_footer(pl.concat(batches, rechunk=True).with_columns(tidy))
     kept = [i for i, name in enumerate(names) if name or (frame[str(i)] != "").any()]
     named = _distinct([names[i] or f"column{place}" for place, i in enumerate(kept, 1)])
     columns = frame.select(pl.col(str(i)).alias(name) for i, name in zip(kept, named, strict=True))
@@ -80,7 +85,7 @@ def find_table(rows: Iterator[Row]) -> Cells:
 
 def _is_comment(cells: list[str]) -> bool:
     """Whether a row is a remark, rather than data whose id starts like one."""
-    return bool(_COMMENT.match(cells[0])) and not (len(cells) > 1 and _VALUE.match(cells[1]))
+    return bool(_COMMENT.match(cells[0])) and (cells[0].startswith("# ") or not any(map(_VALUE.match, cells[1:])))
 
 
 def _without_comments(head: list[Row]) -> list[Row]:
@@ -132,7 +137,7 @@ def _follows_data(head: list[list[str]], plain: list[bool], index: int) -> bool:
 
 
 def _columns(batch: list[Row], width: int) -> pl.DataFrame:
-    batch = [row for row in batch if not _is_comment(row[1])]
+    batch = [row for row in batch if not (row[1][0].startswith(("#", "/", "`")) and _is_comment(row[1]))]
     for line, cells in batch:
         if len(cells) != width:
             if any(map(str.strip, cells[width:])):
@@ -142,8 +147,7 @@ def _columns(batch: list[Row], width: int) -> pl.DataFrame:
                 )
             cells[width:] = [""] * (width - len(cells))
     columns = {str(i): pl.Series([cells[i] for _, cells in batch], dtype=pl.String) for i in range(width)}
-    frame = pl.DataFrame(columns).select(pl.all().str.normalize("NFC").str.strip_chars(" \t\r\n\0\u00a0"))
-    return frame.with_columns(line=pl.Series([line for line, _ in batch], dtype=pl.Int64))
+    return pl.DataFrame(columns | {"line": pl.Series([line for line, _ in batch], dtype=pl.Int64)})
 
 
 def _without_footer(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:

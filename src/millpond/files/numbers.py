@@ -44,7 +44,9 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 def find_decimal_mark(cells: pl.Series, others: list[pl.Series], separator: str | None) -> str:
     """The decimal mark that a column shows, or else the one that the other columns or the separator show."""
-    for columns in ([cells], others):
+    if not cells.str.contains("[.,]").any():
+        return "."
+    for columns in ([_sample(cells)], [cells], others):
         lead = sum(_read(each, ".").count() - _read(each, ",").count() for each in columns)
         if lead:
             return "." if lead > 0 else ","

@@ -5,6 +5,7 @@ after a moving level and the seasonal means have been taken from both the states
 would explain trend and season by whatever covariate happened to move with them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,8 @@ from millpond.training.statistics import Statistics, merged
 
 MOST_ROWS = 60_000
 _RIDGES = 10.0 ** np.arange(-3, 3.6, 0.5)  # Relative to a state's sum of squares.
-_PARTS = 3
+_PARTS, _BLOCK = 3, 2048
+_COLUMNS_AT_ONCE = 16
 _FINE = 12  # Rows a day.
 _LINEAR_WEIGHT = 40  # A covariate's straight effect is penalised far less than the reservoirs' curves.
 
@@ -44,7 +46,8 @@ class Effect:
 
     def gains(self, shape: Floats, values: Floats, panel: Panel, setup: Setup) -> Floats:
         """How strongly each series shows the effect: its own estimate, drawn towards the common one."""
-        rows, both = _whitened(np.column_stack([shape, values]), panel, setup, self.span)
+        rows, whiten = _whitening(values, panel, setup, self.span)
+        both = whiten(np.column_stack([shape, values]))
         owners, count = panel.owner(rows), len(panel.series)
         sizes = _sizes(both[:, 1], owners, count)
         shared, power = (np.bincount(owners, both[:, 0] * both[:, k], count) for k in (1, 0))
@@ -58,21 +61,22 @@ def fit_effect(
     record = _record(panel, setup, yearly)
     width = record.given.shape[1]
     circuit = _draw(setup, width, int((~np.isnan(values)).sum()))
-    features = np.column_stack([runs.features(circuit, record, jobs)[0], values])
     emphasis = np.ones(circuit.features)
     emphasis[circuit.features - width :][: panel.known.shape[1]] = _LINEAR_WEIGHT
-    rows, features = _whitened(features, panel, setup, span)
+    rows, whiten = _whitening(values, panel, setup, span)
+    features, targets = whiten(runs.features(circuit, record, jobs)[0]), whiten(values[:, None])[:, 0]
     owners = panel.owner(rows)
-    sizes = _sizes(features[:, -1], owners, len(panel.series))[owners]
-    targets = np.divide(features[:, -1], sizes, out=np.zeros(len(rows)), where=sizes > 0)[:, None]
-    features = features[:, :-1]
+    sizes = _sizes(targets, owners, len(panel.series))[owners]
+    targets = np.divide(targets, sizes, out=np.zeros(len(rows)), where=sizes > 0)[:, None]
     unit = max(np.einsum("ij,ij->", features, features) / circuit.features, 1e-9)
     features *= emphasis
     parts = [slice(len(rows) * k // _PARTS, len(rows) * (k + 1) // _PARTS) for k in range(_PARTS)]
 
     def fold(part: slice) -> Statistics:
         statistics = Statistics.empty(circuit.features, 1)
-        statistics.add(features[part], targets[part])
+        for first in range(part.start, part.stop, _BLOCK):
+            block = slice(first, min(first + _BLOCK, part.stop))
+            statistics.add(features[block], targets[block])
         return statistics
 
     def held_out_errors(k: int) -> Floats:
@@ -107,25 +111,29 @@ def _sizes(values: Floats, owners: Ints, count: int) -> Floats:
     return np.sqrt(np.bincount(owners, values**2, count) / np.maximum(np.bincount(owners, minlength=count), 1))
 
 
-def _whitened(columns: Floats, panel: Panel, setup: Setup, span: float) -> tuple[Ints, Floats]:
-    """The rows where the last column has a value, and there each column less its moving level and seasonal mean."""
-    rows = np.flatnonzero(~np.isnan(columns[:, -1]))
-    owners = panel.owner(rows)
-    first = np.diff(owners, prepend=-1) != 0
-    changes = columns[rows]
-    changes[1:] -= changes[:-1].copy()
-    changes[first] = 0
+def _whitening(values: Floats, panel: Panel, setup: Setup, span: float) -> tuple[Ints, Callable[[Floats], Floats]]:
+    """The rows to fit on, and a function that gives columns there less their moving level and seasonal means."""
+    present = np.flatnonzero(~np.isnan(values))
+    first = np.diff(panel.owner(present), prepend=-1) != 0
     # distance[t] = change[t] + (1 - 1 / span) distance[t - 1], as one banded system for all series.
-    band = np.stack([np.ones(len(rows)), np.where(np.roll(first, -1), 0, 1 / span - 1)])
-    distances = linalg.lapack.dtbtrs(band, changes, uplo="L")[0] if len(rows) else changes
-    # The reservoirs' start is left out too.
-    kept = rows - panel.starts[owners] >= np.clip(panel.lengths[owners] // 20, 1, 300)
-    rows, owners, distances = rows[kept], owners[kept], distances[kept]
-    calendar, groups = setup.calendar, owners
+    band = np.stack([np.ones(len(present)), np.where(np.roll(first, -1), 0, 1 / span - 1)])
+    kept = present >= panel.per_row(panel.starts + np.clip(panel.lengths // 20, 1, 300))[present]  # The washout.
+    rows, calendar = present[kept], setup.calendar
+    groups = owners = panel.owner(rows)
     for season, phase in zip(calendar.seasons, calendar.phases(panel.ticks[rows]), strict=True):
         if not calendar.is_yearly(season):
             groups = np.where(panel.lengths[owners] >= 2 * season, owners + len(panel.series) * phase, groups)
     counts = np.bincount(groups, minlength=1)
-    means = sparse.csr_array((1 / counts[groups], (groups, np.arange(len(rows)))), (len(counts), len(rows))) @ distances
-    distances -= means[groups]
-    return rows, distances
+    means = sparse.csr_array((1 / counts[groups], (groups, np.arange(len(rows)))), (len(counts), len(rows)))
+
+    def whiten(columns: Floats) -> Floats:
+        result = np.empty((len(rows), columns.shape[1]))
+        for start in range(0, columns.shape[1] if len(rows) else 0, _COLUMNS_AT_ONCE):
+            part = slice(start, start + _COLUMNS_AT_ONCE)
+            changes = np.diff(columns[present, part], axis=0, prepend=0)
+            changes[first] = 0
+            distances = linalg.lapack.dtbtrs(band, changes, uplo="L", diag="U")[0][kept]
+            result[:, part] = distances - (means @ distances)[groups]
+        return result
+
+    return rows, whiten
