@@ -22,6 +22,7 @@ from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record
 from millpond.errors import DivergenceError
 from millpond.estimators.base import TunedEstimator
+from millpond.estimators.devices import on_its_device
 from millpond.estimators.inputs import Data, Form
 from millpond.estimators.labels import Labels, example_weights, read_sequences
 from millpond.runtime.threads import count_jobs
@@ -100,7 +101,7 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
         Probabilities are softmax(scores / temperature). "auto" fits it to held-out scores.
     washout
         The steps at the start of each sequence that are not pooled, or not trained on. "auto" is none.
-    normalize, ensemble, dtype, n_jobs, random_state
+    normalize, ensemble, dtype, n_jobs, device, random_state
         As for `ESNRegressor`.
 
     Attributes
@@ -126,6 +127,7 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
         ensemble: int = 1,
         dtype: Any = "float64",
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
         self.reservoir = reservoir
@@ -140,6 +142,7 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
         self.ensemble = ensemble
         self.dtype = dtype
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -147,6 +150,7 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
+    @on_its_device
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on sequences of any lengths. `y` has a label for each sequence, or a series of labels for each."""
         data = read_sequences(X)
@@ -188,11 +192,12 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
     def classes_(self) -> Any:
         return self._fitted().classes
 
+    @on_its_device
     def _scores(self, X: Any) -> tuple[Floats, Data]:
         model, jobs = self._fitted(), count_jobs(self.n_jobs)
         data = read_sequences(X).like(model.inputs, type(self).__name__)
         record = Record.of(data.sequences)
-        scores = sum(member.scores(record, jobs) for member in model.members) / len(model.members)
+        scores = np.mean([member.scores(record, jobs) for member in model.members], axis=0)
         if not np.isfinite(scores).all():
             raise DivergenceError("The class scores overflowed: X is far outside the range of the training data.")
         return scores, data

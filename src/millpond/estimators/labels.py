@@ -53,7 +53,7 @@ def flattened(values: Any, data: Data, name: str, per_step: bool | None = None) 
     flat = np.concatenate(parts if len({part.dtype.kind for part in parts}) == 1 else [p.astype(object) for p in parts])
     if nested and own != lengths and set(own) == {1}:
         message = f"A column-vector {name} was passed when a 1d array was expected. It is read as one."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
         own, nested = [len(flat)], False
     if per_step is not False and own == lengths and (nested or single or per_step):
         return flat, True
@@ -122,7 +122,7 @@ class Labels:
             return np.ones(len(self.classes))
         if isinstance(class_weight, str) and class_weight == "balanced":
             totals = np.bincount(self.codes, weights, len(self.classes))
-            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)  # type: ignore[no-any-return]
+            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
         if not isinstance(class_weight, Mapping):
             raise ValueError(f'class_weight must be None, "balanced" or a dict by label; got {class_weight!r}.')
         known = set(self.classes)
@@ -140,4 +140,4 @@ def example_weights(sample_weight: Any, data: Data, labels: Labels) -> Floats:
     weights = weights.astype(float)
     if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
         raise ValueError("sample_weight must be finite, with none negative and at least one that is not zero.")
-    return weights  # type: ignore[no-any-return]
+    return weights

@@ -21,7 +21,7 @@ class Interface:
     templates: tuple[str, ...]  # The last also names the header's functions.
     sizes: dict[str, int]  # The header's macros.
     fields: list[str]  # Of the state; `real` stands for the model's type of number.
-    names: dict[str, Sequence[Any] | None]  # Arrays of text.
+    names: dict[str, Any]  # Arrays of text; None where the data had no names.
 
 
 def _most_units(members: Sequence[Any]) -> int:

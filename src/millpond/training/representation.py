@@ -1,7 +1,7 @@
 """The rows that a classifier's readout sees: one per sequence, or one per step."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,11 +19,13 @@ from millpond.training.pooling import POOLS, Reader, count_slots, pooled
 _BATCH_VALUES = 2**22
 
 
+def _bare(given: Floats, bounds: Ints) -> Record:
+    return replace(Record.of([given]), bounds=bounds)
+
+
 def _reversed(record: Record) -> Record:
     """The last row first, so the sequences change order too."""
-    return Record(
-        np.ascontiguousarray(record.given[::-1]), record.fed, record.targets, len(record) - record.bounds[::-1]
-    )
+    return _bare(record.given[::-1], len(record) - record.bounds[::-1])
 
 
 @storable
@@ -65,13 +67,13 @@ class Representation:
     def _by_sequence(self, record: Record, jobs: int) -> Iterator[tuple[slice, Floats]]:
         def rows(span: tuple[int, int]) -> Floats:
             bounds = record.bounds[span[0] : span[1] + 1]
-            part = Record(*(each[bounds[0] : bounds[-1]] for each in columns), bounds - bounds[0])
+            part = _bare(record.given[bounds[0] : bounds[-1]], bounds - bounds[0])
             result = pooled(self.circuit, part, self.pools, self.washout)
             if self.bidirectional:
                 result = np.hstack([result, pooled(self.circuit, _reversed(part), self.pools, self.washout)[::-1]])
             return result.reshape(len(result), -1)
 
-        columns, program = (record.given, record.fed, record.targets), program_for(self.circuit)
+        program = program_for(self.circuit)
         count, size = len(record.bounds) - 1, max(1, _BATCH_VALUES // max(self.width, 8 * self.circuit.features))
         for start in range(0, count, size):
             stop = min(start + size, count)

@@ -29,13 +29,13 @@ def leave_one_out(rows: Floats, targets: Floats, weights: Floats, ridges: list[f
     shrinks = values / (values + np.maximum(ridges, 1e-10 * values.max(initial=0))[:, None])
     residuals = centred - left @ (shrinks[:, :, None] * (left.T @ centred))
     freedom = np.maximum(1 - shares - shrinks @ (left**2).T, 1e-14)
-    return targets - residuals / (roots * freedom[:, :, None])  # type: ignore[no-any-return]
+    return targets - residuals / (roots * freedom[:, :, None])
 
 
 def leave_folds_out(rows: Floats, targets: Floats, weights: Floats, ridges: list[float], folds: Ints) -> Floats:
     """Like `leave_one_out`, for rows that are left out with the others of their fold."""
     if len(rows) < rows.shape[1]:
-        rows = np.linalg.qr(rows.T, mode="r").T  # The same ridge fits, in fewer columns.
+        rows = np.transpose(np.linalg.qr(rows.T, mode="r"))  # The same ridge fits, in fewer columns.
     rows, members = with_ones(rows), [folds == fold for fold in np.unique(folds)]
     parts = [Statistics.empty(rows.shape[1], targets.shape[1]) for _ in members]
     for part, own in zip(parts, members, strict=True):

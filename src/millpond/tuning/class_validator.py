@@ -143,7 +143,7 @@ class ClassValidator:
 
     def _ridges(self, ridge: Any, shape: tuple[int, int]) -> list[float]:
         if is_auto(ridge):
-            return (self.weights.mean() * max(shape) * 10**_RIDGE_DECADES).tolist()  # type: ignore[no-any-return]
+            return (self.weights.mean() * max(shape) * 10**_RIDGE_DECADES).tolist()
         if isinstance(ridge, Range):
             return [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
         return [
