@@ -12,16 +12,18 @@ from millpond.descriptions.recipe import Recipe
 from millpond.engine import runs
 from millpond.engine.record import Record
 from millpond.engine.stored import outline
-from millpond.estimators.base import TunedEstimator
+from millpond.estimators.devices import on_its_device
 from millpond.estimators.dynamics import Dynamics, Origins
 from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
 from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.estimators.live_forecaster import LiveForecaster
 from millpond.estimators.series import channel_numbers, read_covariates, read_history, read_parameters
 from millpond.network import is_identity
 from millpond.runtime import progress
 from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
+from millpond.training.kept import keeping
 from millpond.training.task import Task
 from millpond.training.trained import Trained
 from millpond.tuning.drift import may_drift, prefers_differences
@@ -33,11 +35,11 @@ _LEAST_ROWS_TO_JUDGE_DRIFT = 10
 
 
 @storable
-class ESNForecaster(TunedEstimator):
+class ESNForecaster(LiveForecaster):
     """An echo state network that continues a series. What is left at "auto" is chosen by closed-loop validation.
 
-    `reservoir`, `readout`, `search`, `washout`, `normalize`, `ensemble`, `dtype`, `n_jobs`, `random_state` and the
-    attributes are those of `ESNRegressor`.
+    `reservoir`, `readout`, `search`, `washout`, `normalize`, `ensemble`, `dtype`, `n_jobs`, `device`, `random_state`
+    and the attributes are those of `ESNRegressor`.
 
     Parameters
     ----------
@@ -71,6 +73,7 @@ class ESNForecaster(TunedEstimator):
         ensemble: int = 1,
         dtype: Any = "float64",
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
         self.reservoir = reservoir
@@ -86,17 +89,21 @@ class ESNForecaster(TunedEstimator):
         self.ensemble = ensemble
         self.dtype = dtype
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
 
+    @on_its_device
     def fit(self, y: Any, X: Any = None, *, parameters: Any = None) -> Self:
         """Learn to continue `y`: one sequence or several.
 
         `X` holds covariates, whose row t is known when y[t] is forecast. `parameters` holds physical parameters:
         a value or a vector for each sequence.
         """
+        if self._learns_online:
+            return self._fit_online(y, X, parameters)
         (data, covariate_form, series), recipe = self._read(y, X, parameters), self._recipe()
         jobs = count_jobs(self.n_jobs)
-        with self._progress():
+        with self._progress(), keeping() as kept:
             framing, task = self._frame(data.form, series, recipe, jobs)
             selection = select(task, recipe, self._search(), self.ensemble, jobs)
         last = np.array([framing.tape(values[-2 * framing.stride :])[-1] for values in series.values])
@@ -105,7 +112,8 @@ class ESNForecaster(TunedEstimator):
         )
         bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
         model = Dynamics(tuple(selection.members), framing, data.form, covariate_form, bounds, origins)
-        return self._adopt(model, selection, task.record.lengths.tolist())
+        self._adopt(model, selection, task.record.lengths.tolist())
+        return self._note_ending(task, selection, kept, last[-1])
 
     def _read(self, y: Any, X: Any = None, parameters: Any = None) -> tuple[Data, Form | None, Series]:
         """The series as it came, the form of any covariates, and all that is trained on."""
@@ -169,6 +177,7 @@ class ESNForecaster(TunedEstimator):
     def _settled(self, member: Trained) -> dict[str, Any]:
         return {"difference": self.model_.framing.differenced.tolist() or False}
 
+    @on_its_device
     def forecast(
         self, horizon: int, *, history: Any = None, X_history: Any = None, X_future: Any = None, parameters: Any = None
     ) -> Any:
@@ -190,6 +199,7 @@ class ESNForecaster(TunedEstimator):
             forecasts = model.run(origins, future, horizon, jobs).astype(model.members[0].circuit.dtype, copy=False)
         return origins.form.restore(list(forecasts), [end and end.following(horizon) for end in origins.ends])
 
+    @on_its_device
     def origins(self, history: Any = None, X_history: Any = None, parameters: Any = None) -> Origins:
         """The states from which `forecast` would start."""
         model = self._fitted()
@@ -205,6 +215,7 @@ class ESNForecaster(TunedEstimator):
         states, last = model.warm_up(series, count_jobs(self.n_jobs))
         return Origins(states, last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes)))
 
+    @on_its_device
     def predict(self, y: Any, X: Any = None, *, parameters: Any = None) -> Any:
         """One-step predictions from true values, from a cold start: row t predicts the row after y[t].
 
@@ -219,11 +230,14 @@ class ESNForecaster(TunedEstimator):
         outputs = [runs.open_loop(member.circuit, member.weights[None], record, jobs)[0] for member in model.members]
         mean = model.framing.values(outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0))
         check_values(mean, "The prediction")
+        return self._in_form(mean, data)
+
+    def _in_form(self, rows: Floats, data: Data) -> Any:
+        """Predictions of the row after each of `data`, in its form."""
         ends = map(IndexEnd.of, data.indexes)
         indexes = [end and index[1:].append(end.following(1)) for index, end in zip(data.indexes, ends, strict=True)]
-        return data.form.restore(
-            np.split(mean.astype(model.members[0].circuit.dtype, copy=False), record.bounds[1:-1]), indexes
-        )
+        rows = rows.astype(self.model_.members[0].circuit.dtype, copy=False)
+        return data.form.restore(np.split(rows, np.cumsum(data.lengths)[:-1]), indexes)
 
     def _history(
         self, values: Any, name: str, X: Any, X_name: str, parameters: Any, extra_rows: int

@@ -73,7 +73,7 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (isinstance(same := label == label, bool | np.bool_) and same)
 
 
-def _distinct(labels: Any) -> tuple[Any, Ints]:
+def distinct(labels: Any) -> tuple[Any, Ints]:
     """The labels that occur, sorted if they can be, and each one's place among them."""
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
@@ -95,7 +95,7 @@ class Labels:
     @classmethod
     def of(cls, y: Any, data: Data, per_step: bool | None = None) -> "Labels":
         labels, per_step = flattened(y, data, "y", per_step)
-        classes, codes = _distinct(labels)
+        classes, codes = distinct(labels)
         for code, label in enumerate(classes):
             if _is_missing(label) or (isinstance(label, float) and np.isinf(label)):
                 raise ValueError(f"y contains NaN or another missing label ({label}) at {np.argmax(codes == code)}.")

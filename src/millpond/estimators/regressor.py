@@ -1,6 +1,6 @@
 """Mapping input sequences to output sequences."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,46 +14,19 @@ from millpond.engine import runs
 from millpond.engine.record import Record, joined, rows_of
 from millpond.engine.stored import Passage, any_stored, stored_record
 from millpond.errors import DivergenceError
-from millpond.estimators.base import TunedEstimator
-from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.estimators.devices import on_its_device
+from millpond.estimators.inputs import Data, check_values, read
+from millpond.estimators.live_regressor import LiveRegressor
+from millpond.estimators.mapping import Mapping, fed_back, row_weights
 from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
+from millpond.training.kept import keeping
 from millpond.training.starter import with_starter
 from millpond.training.stored_moments import stored_moments
 from millpond.training.task import Task
 from millpond.training.trained import Trained
 from millpond.tuning.selection import needs_validation, select
 from millpond.tuning.space import Space
-
-_OUT_OF_RANGE = 1e4  # In deviations of the training targets, for outputs that are fed back.
-
-
-@storable
-@dataclass(frozen=True, eq=False)
-class Mapping:
-    members: tuple[Trained, ...]
-    inputs: Form
-    outputs: Form
-    reach: Floats  # (2, outputs): fed-back outputs beyond these bounds have diverged.
-
-    @property
-    def deviation(self) -> Floats:
-        """Of each output in training."""
-        return np.ptp(self.reach, axis=0) / (2 * _OUT_OF_RANGE)
-
-
-def fed_back(targets: list[Floats], rest: Floats) -> list[Floats]:
-    """Each step is fed the target of the step before, and the first is fed `rest`."""
-    return [np.vstack([rest, sequence[:-1]]) for sequence in targets]
-
-
-def row_weights(sample_weight: Any, inputs: Data) -> Floats | None:
-    if sample_weight is None:
-        return None
-    weights = joined(read(sample_weight, "sample_weight").sequences).ravel()
-    if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not weights.any():
-        raise ValueError("sample_weight needs one weight per row: none negative, and at least one that is not zero.")
-    return weights
 
 
 def _stored(inputs: Data, outputs: Data, rest: Floats | None = None) -> Record:
@@ -87,7 +60,7 @@ def with_feedback(task: Task, inputs: Data, outputs: Data) -> Task:
 
 
 @storable
-class ESNRegressor(RegressorMixin, TunedEstimator):
+class ESNRegressor(RegressorMixin, LiveRegressor):
     """An echo state network that maps inputs to outputs, row by row. What is left at "auto" is chosen by validation.
 
     Parameters
@@ -115,6 +88,8 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         "float64" or "float32", for the states.
     n_jobs
         The most cores to use; all by default.
+    device
+        "cpu", or "cuda" to fit and predict on an NVIDIA GPU. It may be changed after fitting.
     random_state
         The seed.
 
@@ -138,6 +113,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         ensemble: int = 1,
         dtype: Any = "float64",
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
         self.reservoir = reservoir
@@ -151,6 +127,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         self.ensemble = ensemble
         self.dtype = dtype
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Any:
@@ -158,20 +135,26 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         tags.target_tags.multi_output = True
         return tags
 
+    @on_its_device
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on one sequence or several. A NaN in `y` is left out, for that output alone."""
+        if self._learns_online:
+            return self._fit_online(X, y, sample_weight)
         inputs, outputs = read(X, "X", lazily=True).require_upright(), read(y, "y", may_miss=True, lazily=True)
         task, recipe = self._task(inputs, outputs, sample_weight)
         search, jobs = self._search(), count_jobs(self.n_jobs)
-        soft_start = check_among("soft_start", self.soft_start, ("auto", True, False))
-        if is_auto(soft_start):
-            soft_start = is_auto(recipe.washout) or needs_validation(recipe, search)
-        with self._progress():
+        soft_start = self._starts_softly(recipe)
+        with self._progress(), keeping() as kept:
             selection = select(task, recipe, search, self.ensemble, jobs)
             members = tuple(with_starter(task, member, jobs) if soft_start else member for member in selection.members)
-        mean, deviation = (each[inputs.form.channels :] for each in task.moments.normalization("std"))
-        reach = mean + np.outer([-_OUT_OF_RANGE, _OUT_OF_RANGE], deviation)
-        return self._adopt(Mapping(members, inputs.form, outputs.form, reach), selection, inputs.lengths)
+        last = task.record.targets[-1:][0]
+        self._adopt(Mapping.of(members, task.moments, inputs.form, outputs.form), selection, inputs.lengths)
+        return self._note_ending(task, selection, kept, last)
+
+    def _starts_softly(self, recipe: Recipe) -> bool:
+        if is_auto(check_among("soft_start", self.soft_start, ("auto", True, False))):
+            return is_auto(recipe.washout) or needs_validation(recipe, self._search())
+        return bool(self.soft_start)
 
     def _task(self, inputs: Data, outputs: Data, sample_weight: Any) -> tuple[Task, Recipe]:
         recipe, task = self._recipe(), mapping_task(inputs, outputs, sample_weight, count_jobs(self.n_jobs))
@@ -194,6 +177,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
     def _settled(self, member: Trained) -> dict[str, Any]:
         return {"soft_start": member.starter is not None}
 
+    @on_its_device
     def predict(self, X: Any, *, history: Any = None, y_history: Any = None) -> Any:
         """One output row per input row, from a cold start.
 
@@ -204,17 +188,7 @@ class ESNRegressor(RegressorMixin, TunedEstimator):
         data = read(X, "X").like(model.inputs, name)
         outputs = [self._simulate(member, data, history, y_history, jobs) for member in model.members]
         mean = outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0)
-        sequences = np.split(mean.astype(model.members[0].circuit.dtype, copy=False), np.cumsum(data.lengths)[:-1])
-        form = model.outputs
-        if form.axes:
-            form = replace(form, axes=form.axes.stacked_like(data.form.axes))
-        if data.form.library in ("pandas", "polars") and form.library != "dict":
-            form = replace(
-                form, library=data.form.library, names=form.names or tuple(f"y{i}" for i in range(form.channels))
-            )
-        return replace(
-            form, container=data.form.container, library="numpy" if data.form.container == "stack" else form.library
-        ).restore(sequences, data.indexes)
+        return self._in_form(mean.astype(model.members[0].circuit.dtype, copy=False), data)
 
     def _simulate(self, member: Trained, data: Data, history: Any, y_history: Any, jobs: int) -> Floats:
         model, circuit = self.model_, member.circuit
