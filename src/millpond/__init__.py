@@ -13,15 +13,18 @@ _HOMES = {
     "ESNClassifier": "estimators.classifier",
     "ESNForecaster": "estimators.forecaster",
     "ESNRegressor": "estimators.regressor",
+    "ForecastStream": "estimators.forecast_stream",
     "LeakRates": "descriptions.reservoirs",
     "ModelFileError": "errors",
     "NVAR": "descriptions.reservoirs",
+    "OnlineReadout": "descriptions.online",
     "Patches": "descriptions.patches",
     "Range": "descriptions.options",
     "Readout": "descriptions.readout",
     "Reservoir": "descriptions.reservoirs",
     "ReservoirTransformer": "estimators.transformer",
     "Search": "descriptions.search",
+    "Stream": "estimators.stream",
     "TableForecaster": "tables.forecaster",
     "TooLargeError": "errors",
     "Validation": "descriptions.search",
@@ -36,6 +39,7 @@ _MODULES = ("analysis", "datasets", "federated", "plot", "torch")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from millpond.descriptions.online import OnlineReadout as OnlineReadout
     from millpond.descriptions.options import Choice as Choice
     from millpond.descriptions.options import Range as Range
     from millpond.descriptions.patches import Patches as Patches
@@ -51,8 +55,10 @@ if TYPE_CHECKING:
     from millpond.errors import ModelFileError as ModelFileError
     from millpond.errors import TooLargeError as TooLargeError
     from millpond.estimators.classifier import ESNClassifier as ESNClassifier
+    from millpond.estimators.forecast_stream import ForecastStream as ForecastStream
     from millpond.estimators.forecaster import ESNForecaster as ESNForecaster
     from millpond.estimators.regressor import ESNRegressor as ESNRegressor
+    from millpond.estimators.stream import Stream as Stream
     from millpond.estimators.transformer import ReservoirTransformer as ReservoirTransformer
     from millpond.export.source import export_c as export_c
     from millpond.storage.file import load as load

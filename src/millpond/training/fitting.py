@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from millpond.arrays import Floats
+from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import check_among, check_count, check_number, is_auto
 from millpond.descriptions.recipe import CONVENTIONAL_RIDGE, Recipe, conventional
 from millpond.drawing.weights import total_units
@@ -14,7 +15,7 @@ from millpond.engine.record import Record
 from millpond.network import NOWHERE, Circuit
 from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import solver_threads
-from millpond.training import gram
+from millpond.training import gram, kept
 from millpond.training.conjugate import solve_by_conjugate_gradients
 from millpond.training.ridge import solve
 from millpond.training.rows import TOO_MANY_FEATURES, Regression, after_washout
@@ -62,6 +63,8 @@ def require_room(recipe: Recipe) -> None:
 
 def train(task: Task, recipe: Recipe, jobs: int = 1, *, longest_washout: float = math.inf) -> tuple[Trained, Floats]:
     """The trained network, and its state after each sequence."""
+    if isinstance(recipe.readout, OnlineReadout):
+        raise ValueError("An OnlineReadout learns row by row, as the only readout of a regressor or forecaster.")
     require_room(recipe)
     ridge, circuit, record = choose_ridge(recipe.readout.ridge), task.circuit(recipe), task.record
     washout = int(min(choose_washout(recipe.washout, circuit, record), longest_washout))
@@ -84,9 +87,11 @@ def _readout(regression: Regression, ridge: float, solver: str, jobs: int) -> Fl
         with solver_threads(regression.size, jobs):
             solved = [weights for each in grams if (weights := each.solve(ridge, regression.intercept)) is not None]
         if len(solved) == len(grams):
+            kept.offer(regression.circuit, grams, regression.rows_per_network)
             return np.array(solved)
         del grams
     statistics = regression.statistics(jobs)[0]
+    kept.offer(regression.circuit, statistics, regression.rows_per_network)
     with solver_threads(regression.size, jobs):
         return solve_networks(regression.circuit, statistics, ridge, regression.intercept)
 

@@ -15,6 +15,7 @@ from millpond.engine.sweep import Share, sweep
 from millpond.errors import DivergenceError
 from millpond.network import NOWHERE, Circuit
 from millpond.runtime import progress
+from millpond.runtime.device import current_device, on_current_device
 from millpond.runtime.memory import fits, require_memory
 from millpond.runtime.threads import blas_threads, solver_threads
 from millpond.training.gram import Gram
@@ -80,8 +81,10 @@ class Regression:
     def rows_per_network(self) -> int:
         return int(np.count_nonzero(self.labels != UNUSED)) * self.circuit.wiring.lanes // len(self.circuit.networks)
 
-    def reduce(self, work: Callable[[Iterator[RowBlock]], Result], jobs: int, memory: float = 0) -> list[Result]:
-        """Call `work` on each thread's blocks; `memory` is what one call holds."""
+    def reduce(
+        self, work: Callable[[Iterator[RowBlock]], Result], jobs: int, memory: float = 0, device: Any = None
+    ) -> list[Result]:
+        """Call `work` on each thread's blocks; `memory` is what one call holds. A `device` keeps the rows on it."""
         threads = min(jobs, 1 + self.rows_per_network // self.size)
         while threads > 1 and not fits(2 * threads * memory):
             threads //= 2
@@ -89,7 +92,7 @@ class Regression:
             return sweep(
                 self.circuit,
                 self.record,
-                lambda share: work(self._blocks(share, advance)),
+                lambda share: work(self._blocks(share, advance, device)),
                 threads,
                 noise=self.noise,
                 initial=self.initial,
@@ -116,15 +119,16 @@ class Regression:
         states = {"initial": self.initial, "final": self.final}
         return sweep_on_cluster(circuit, self.record, work_for, self._cost_per_row, self.noise, **states)
 
-    def _blocks(self, share: Share, advance: Callable[[float], None]) -> Iterator[RowBlock]:
+    def _blocks(self, share: Share, advance: Callable[[float], None], device: Any = None) -> Iterator[RowBlock]:
         wiring, networks, width = self.circuit.wiring, len(self.circuit.networks), self.size + self.outputs
         steps = min(_BLOCK_ROWS * networks, max(_BLOCK_VALUES // width, 128 * networks)) // wiring.lanes
-        buffer = np.empty((wiring.lanes, max(1, min(steps, share.stop - share.start)), width))
+        steps = steps if device is None else device.block_values // (width * wiring.lanes)
+        buffer = (device or np).empty((wiring.lanes, max(1, min(steps, share.stop - share.start)), width))
         for start, stop in share.blocks(buffer.shape[1]):
             buffer[:, :, 0] = 1.0
             fed = share.advance(start, stop, into=buffer, column=int(self.intercept))
             self._check_bounded(share.state, stop)
-            targets = self._linear_targets(self.record.targets[start:stop], fed)[:, wiring.outputs].swapaxes(0, 1)
+            targets = self.linear_targets(self.record.targets[start:stop], fed)[:, wiring.outputs].swapaxes(0, 1)
             labels = self.labels[start:stop]
             for label in np.flatnonzero(np.bincount(labels - UNUSED)[1:]).tolist():
                 chosen = np.flatnonzero(labels == label)
@@ -146,7 +150,7 @@ class Regression:
                 "lower the spectral radius or the input scaling."
             )
 
-    def _linear_targets(self, targets: Floats, fed: Floats) -> Floats:
+    def linear_targets(self, targets: Floats, fed: Floats) -> Floats:
         """What the readout should give before its activation and before an increment is added to its base."""
         bases, activation = self.circuit.wiring.bases, self.circuit.output_activation
         if (bases != NOWHERE).any():
@@ -168,7 +172,7 @@ class Regression:
 
         # The folds of a search in memory are many small jobs, which are quicker here.
         remote = (count == 1 or self.record.is_stored) and is_for_cluster(self.circuit, self.record, self._cost_per_row)
-        others = self._reduce_on_cluster(work) if remote else iter(self.reduce(work, jobs, memory))
+        others = self._reduce_on_cluster(work) if remote else iter(self.reduce(work, jobs, memory, current_device()))
         total = next(others)
         with solver_threads(self.size, jobs):
             for other in others:
@@ -188,11 +192,13 @@ class Regression:
     def grams(self, jobs: int = 1) -> list[Gram]:
         """The Gram matrix for each network, of the rows with label 0."""
         # Taking a typical target away keeps a large mean from swamping the sums.
-        typical = self._linear_targets(self.record.targets[-1:], self.record.fed[-1:])[0] * self.intercept
+        typical = self.linear_targets(self.record.targets[-1:], self.record.fed[-1:])[0] * self.intercept
         size, offsets = self.size, typical[self.circuit.wiring.outputs]
 
         def add(gram: Gram, block: RowBlock) -> None:
-            block.rows[:, size:] = block.targets - gram.offset
-            gram.add(block.rows if block.weights is None else block.rows * np.sqrt(block.weights)[:, None])
+            block.rows[:, size:] = on_current_device(block.targets - gram.offset)
+            roots = None if block.weights is None else on_current_device(np.sqrt(block.weights)[:, None])
+            gram.add(block.rows if roots is None else block.rows * roots)
 
-        return self._accumulate(lambda network: Gram(size, offsets[network]), add, jobs)[0]
+        kind = Gram if (device := current_device()) is None else device.gram
+        return self._accumulate(lambda network: kind(size, offsets[network]), add, jobs)[0]

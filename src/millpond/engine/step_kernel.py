@@ -1,0 +1,135 @@
+"""Feeding samples to `kernels.loop.advance` at the price of one short call from Python.
+
+Numba takes longer to unbox the loop's arguments than a small network takes to step. So they are written once into
+a table of addresses and shapes, from which the kernel rebuilds them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from millpond.arrays import Floats
+from millpond.kernels import loop
+from millpond.kernels.compiling import compiled_in_place, inlined
+
+REFUSED, DIVERGED = -3, -4
+SAMPLE, MEMBER, STEPS, RESULTS = range(4)  # The counters: where to resume, the steps taken, and a result's width.
+LARGEST_VALUE = 1e150
+_ENTRY = 4  # An address and up to three lengths.
+
+# The element type ("state" is the circuit's) and number of axes of each array. "read" is read-only float64.
+SHARED = (*[("int64", 1)] * 5, *[("float64", 1)] * 5, ("state", 1), ("state", 1))
+OWN = (
+    *(("int64", 2), ("int32", 1), ("state", 1), ("float64", 1), ("float64", 2), ("state", 1), ("float64", 1)),
+    *(("int64", 2), ("state", 2), ("read", 2), ("read", 2), ("float64", 2), ("float64", 3)),
+)
+_SHARED_SIZE, _OWN_SIZE = len(SHARED), len(OWN)
+
+
+def address_table(shared: Sequence[Any], members: Sequence[Sequence[Any]], dtype: str) -> Floats:
+    """The table for `feed`, which does not keep the arrays alive. Its own dtype tells the kernel the states'."""
+    arrays = [*shared, *(array for own in members for array in own)]
+    for array, (kind, axes) in zip(arrays, SHARED + OWN * len(members), strict=True):
+        assert (array.dtype, array.ndim) == ({"state": dtype, "read": "float64"}.get(kind, kind), axes)
+        assert array.flags.c_contiguous
+    return np.array([(array.ctypes.data, *array.shape, 0, 0)[:_ENTRY] for array in arrays], np.int64).view(dtype)
+
+
+def _rebuilder(layout: tuple[tuple[str, int], ...]) -> Any:
+    @intrinsic
+    def rebuild(typing: Any, table: Any, first: Any) -> Any:
+        elements = {"state": table.dtype, "read": types.float64}
+        kinds = [
+            types.Array(elements.get(kind) or getattr(types, kind), axes, "C", readonly=kind == "read")
+            for kind, axes in layout
+        ]
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            start = context.make_array(table)(context, builder, values[0]).data
+            words = builder.bitcast(start, cgutils.intp_t.as_pointer())
+            words, arrays = builder.gep(words, [builder.mul(values[1], cgutils.intp_t(_ENTRY))]), []
+            for index, kind in enumerate(kinds):
+                address, *shape = (
+                    builder.load(cgutils.gep(builder, words, _ENTRY * index + word)) for word in range(1 + kind.ndim)
+                )
+                strides = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
+                for length in shape[:0:-1]:
+                    strides.insert(0, builder.mul(length, strides[0]))
+                array = context.make_array(kind)(context, builder)
+                data = builder.inttoptr(address, array.data.type)
+                arrays.append(populate_array(array, data, shape, strides, strides[-1], None)._getvalue())
+            return context.make_tuple(builder, signature.return_type, arrays)
+
+        return types.Tuple(kinds)(table, types.intp), emit
+
+    return rebuild
+
+
+_shared, _own = _rebuilder(SHARED), _rebuilder(OWN)
+
+
+@inlined
+def _place(samples: Any, start: int, columns: Any, row: Any) -> bool:
+    """Put a sample's values in their columns of [given | fed]; false if one that is read is no usable number."""
+    for i in range(len(columns)):
+        if columns[i] != loop.NONE:
+            if not abs(samples[start + i]) <= LARGEST_VALUE:
+                return False
+            row[columns[i]] = samples[start + i]
+    return True
+
+
+@inlined
+def _assign(target: Any, source: Any, start: int) -> None:
+    for i in range(len(target)):
+        target[i] = source[start + i]
+
+
+@compiled_in_place
+def feed(table: Any, samples: Any, results: Any) -> int:
+    """Step every member once per sample and put their mean output in `results`; both arrays are flat.
+
+    A step is tried on `trial` and `out`, and becomes `states` and `latest` only if it is sound. The return value
+    is `advance`'s, or REFUSED or DIVERGED. After a pause for a Python function, calling again resumes.
+    """
+    counters, cursor, columns, levels, starters, bounds, row, out, latest, previous, trial, states = _shared(table, 0)
+    members, outputs, width, sample = len(starters), len(previous), counters[RESULTS], counters[SAMPLE]
+    n_given = len(row) - outputs
+    if len(samples) * width != len(results) * len(columns):
+        return REFUSED
+    while sample * width < len(results):
+        counters[SAMPLE] = sample
+        if not _place(samples, sample * len(columns), columns, row):
+            return REFUSED
+        for i in range(len(levels)):
+            change = row[n_given + levels[i]] - previous[levels[i]]
+            row[n_given + width + i] = change if counters[STEPS] else 0.0
+        for member in range(counters[MEMBER], members):
+            own = _own(table, _SHARED_SIZE + member * _OWN_SIZE)
+            own[7][0, loop.READOUT_INDEX] = counters[STEPS] < starters[member]
+            status = loop.advance(*own, np.int64(0), cursor, np.int64(1))
+            if status != loop.FINISHED:
+                counters[MEMBER] = member
+                return status
+            cursor[2] = 0
+        counters[MEMBER] = 0
+        for i in range(len(out)):
+            if not bounds[2 * i] <= out[i] <= bounds[2 * i + 1]:
+                return DIVERGED
+        for i in range(width):
+            total = out[i]
+            for member in range(1, members):
+                total += out[member * outputs + i]
+            results[sample * width + i] = total / members
+        _assign(states, trial, 0)
+        _assign(latest, out, 0)
+        _assign(previous, row, n_given)
+        counters[STEPS] += 1
+        sample += 1
+    counters[SAMPLE] = 0
+    return loop.FINISHED

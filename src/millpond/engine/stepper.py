@@ -1,0 +1,146 @@
+"""Circuits that keep their state between calls, with everything for the next step laid out in advance."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from millpond.arrays import Floats, Ints
+from millpond.engine import step_kernel
+from millpond.engine.program import aligned_zeros, pack_readouts
+from millpond.engine.runner import Runner, plan
+from millpond.engine.step_kernel import DIVERGED, MEMBER, RESULTS, SAMPLE, STEPS
+from millpond.errors import DivergenceError
+from millpond.kernels.loop import FINISHED
+from millpond.network import Circuit
+from millpond.runtime.progress import checkpoint
+
+_COST_PER_CALL = 200_000_000
+_FINITE = np.finfo(float).max
+
+
+@functools.cache
+def _entry_point(dtype: str) -> Callable[[Floats, Floats, Floats], int]:
+    """The compiled function itself. It skips Numba's choice of a signature, and so checks no argument's type."""
+    samples = numba.types.Array(numba.float64, 1, "A", readonly=True)
+    return step_kernel.feed.compile((getattr(numba, dtype)[:, ::1], samples, numba.float64[::1]))
+
+
+class Stepper:
+    """An ensemble's running state, for one thread at a time.
+
+    Value i of a sample goes to columns[i] of [given | fed], or nowhere. If any is among the fed columns, the members
+    are fed the sample; otherwise each is fed its own latest output. The last fed columns are the changes of those at
+    `levels`, and are not part of a result. `readouts` holds each member's readout and then its starter, if it has
+    one; `bounds` holds the lowest and highest sound outputs, if not any finite ones.
+    """
+
+    def __init__(
+        self,
+        circuits: Sequence[Circuit],
+        readouts: Sequence[Floats],
+        columns: Ints,
+        *,
+        levels: Sequence[int] | Ints = (),
+        starter_steps: Sequence[int] | None = None,
+        bounds: Sequence[Floats | None] | None = None,
+    ) -> None:
+        wiring, dtype, count = circuits[0].wiring, circuits[0].dtype, len(circuits)
+        n_given, outputs = wiring.n_given, wiring.n_outputs
+        self.width, self.runners = outputs - len(levels), [Runner(circuit) for circuit in circuits]
+        self.readouts = [pack_readouts(*pair) for pair in zip(circuits, readouts, strict=True)]
+        columns, levels = np.array(columns, np.int64), np.array(levels, np.int64)
+        starters = np.array(starter_steps or [0] * count, np.int64)
+        if not (
+            all(
+                (each.wiring.n_given, each.wiring.n_outputs, each.dtype) == (n_given, outputs, dtype)
+                for each in circuits
+            )
+            and all(len(packed) > bool(steps) for packed, steps in zip(self.readouts, starters, strict=True))
+            and np.isin(columns, range(-1, n_given + outputs)).all()
+            and np.isin(levels, range(self.width)).all()
+            and self.width > 0
+        ):
+            raise ValueError("The networks do not fit each other, or the samples.")
+        self.row, self.previous = np.zeros(n_given + outputs), np.zeros(outputs)
+        self.latest, out = np.zeros((count, outputs)), np.zeros((count, outputs))
+        limits = np.tile([-_FINITE, _FINITE], (count, outputs, 1))
+        for limit, own in zip(limits, bounds or (), strict=False):
+            limit[:] = limit if own is None else own.T
+
+        programs = [runner.program for runner in self.runners]
+        starts = np.cumsum([0, *(len(program.state_layout) for program in programs)])
+        firsts = np.cumsum([0, *(program.state_addresses.size for program in programs)])
+        self._addresses = np.concatenate([each.state_addresses.ravel() + starts[i] for i, each in enumerate(programs)])
+        self._layout = np.concatenate([each.state_layout + firsts[i] for i, each in enumerate(programs)])
+        self._states, self._trial = aligned_zeros(starts[-1], dtype), aligned_zeros(starts[-1], dtype)
+        self._counters, self._cursor = np.zeros(4, np.int64), np.zeros(3, np.int64)
+        self._counters[RESULTS] = self.width
+        self._samples_per_call = 1 + _COST_PER_CALL // sum(program.step_cost for program in programs)
+
+        taught = bool((columns >= n_given).any())
+        self._shared = (
+            *(self._counters, self._cursor, columns, levels, starters, limits.ravel(), self.row, out.ravel()),
+            *(self.latest.ravel(), self.previous, self._trial, self._states),
+        )
+        self._own = [
+            (
+                *(each.ops, each.indices, each.weights, each.affine, self.readouts[i], runner.memory, runner.features),
+                *(plan(1, out=0), self._trial[None, starts[i] : starts[i + 1]], self.row[None, :n_given]),
+                *(self.row[None, n_given:] if taught else self.latest[i, None], out[i, None], np.zeros((0, 0, 0))),
+            )
+            for i, (runner, each) in enumerate(zip(self.runners, programs, strict=True))
+        ]
+        self.table, self.kernel = step_kernel.address_table(self._shared, self._own, dtype), _entry_point(dtype)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A Stepper holds addresses, so it cannot be copied.")
+
+    @property
+    def units(self) -> Floats:
+        """The states of all members and lanes, end to end."""
+        return self._states[self._addresses]
+
+    @units.setter
+    def units(self, values: Floats) -> None:
+        self._states[:] = self._trial[:] = values[self._layout]
+
+    @property
+    def steps(self) -> int:
+        return int(self._counters[STEPS])
+
+    @steps.setter
+    def steps(self, count: int) -> None:
+        self._counters[STEPS] = count
+
+    def finish(self, status: int, samples: Floats, results: Floats) -> bool:
+        """Follow up on what `kernel(table, samples, results)` returned; false if it refused a sample.
+
+        Whatever stops a step, the state is left as it was before that step.
+        """
+        try:
+            while status >= 0:
+                runner = self.runners[self._counters[MEMBER]]
+                runner.call(runner.program.calls[status])
+                status = self.kernel(self.table, samples, results)
+        finally:
+            if status != FINISHED:
+                self._counters[SAMPLE] = self._counters[MEMBER] = self._cursor[2] = 0
+                self._trial[:] = self._states
+        if status == DIVERGED:
+            raise DivergenceError(
+                f"The output diverged at step {self.steps}. Check the scale of the samples, raise the ridge, add "
+                "training noise, or lower the spectral radius."
+            )
+        return status == FINISHED
+
+    def run(self, samples: Floats, results: Floats) -> None:
+        """Fill a row of `results` for each of `samples`. Both are contiguous float64, and they may overlap."""
+        for start in range(0, len(samples), self._samples_per_call):
+            checkpoint()
+            flat = [rows[start : start + self._samples_per_call].reshape(-1, copy=False) for rows in (samples, results)]
+            assert flat[0].dtype == flat[1].dtype == np.float64
+            if not self.finish(self.kernel(self.table, *flat), *flat):
+                raise DivergenceError(f"The input at step {self.steps} is beyond the range of usable numbers.")

@@ -1,0 +1,280 @@
+"""What the regressor and the forecaster share for training in pieces and for outside optimisers."""
+
+import functools
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from millpond.arrays import Floats
+from millpond.descriptions.online import OnlineReadout
+from millpond.descriptions.options import Choice, Range, check_among, check_count, check_kind, is_auto, rewritten
+from millpond.descriptions.readout import Readout
+from millpond.descriptions.recipe import Recipe
+from millpond.engine.record import Record
+from millpond.estimators.base import TunedEstimator
+from millpond.estimators.course import Course, Piece, first_change
+from millpond.estimators.inputs import check_values
+from millpond.runtime.threads import count_jobs
+from millpond.storage.file import save
+from millpond.training import gradient
+from millpond.training.fitting import choose_ridge, require_room, require_rows
+from millpond.training.kept import Kept
+from millpond.training.pupil import Pupil
+from millpond.training.rows import UNUSED, after_washout
+from millpond.training.rules import Sums
+from millpond.training.task import Task
+from millpond.tuning.selection import MAX_MEMBERS, Selection
+from millpond.tuning.space import Space
+
+OPENING_ROWS = 256
+_FORCE_RIDGE = 1.0
+_FREE = ("n_jobs", "search", "readout__forgetting", "readout__learning_rate")  # These may change between pieces.
+
+
+@dataclass(frozen=True, eq=False)
+class _Ending:
+    """Where a `fit` left off."""
+
+    course: Course  # Without pupils.
+    kept: Kept
+    states: list[Floats]
+
+
+def _leaves_ridge_open(readout: Readout) -> bool:
+    return isinstance(readout.ridge, Range | Choice | list | tuple | np.ndarray)
+
+
+class Incremental(TunedEstimator):
+    """`course_` holds the training in progress. `model_` is then solved from it when it is next needed."""
+
+    course_: Course
+    ensemble: int
+    n_jobs: int | None
+
+    def _enrol(self, piece: Piece, recipe: Recipe, settled: bool) -> tuple[Task, Recipe, Any]:
+        """The task of a first piece, the recipe for it, and `model_` without members."""
+        raise NotImplementedError
+
+    def _record(self, course: Course, piece: Piece) -> tuple[Record, Floats]:
+        """The piece's steps, and the row of targets that each of its sequences ends on."""
+        raise NotImplementedError
+
+    def _updated(self, course: Course, piece: Piece, record: Record, last: Floats) -> Any:
+        """`course.model` after a piece."""
+        return course.model
+
+    def _finished(self, course: Course, task: Task) -> Course:
+        """The course once its normalisation is settled on `task`."""
+        return course
+
+    @property
+    def _learns_online(self) -> bool:
+        return isinstance(self._option("readout"), OnlineReadout)
+
+    def _options(self) -> dict[str, Any]:
+        return {name: self._option(name) for name in _option_names(type(self))}
+
+    def _copy_of_options(self) -> dict[str, Any]:
+        return {name: rewritten(value, lambda _, node: node) for name, value in self._options().items()}
+
+    def _readouts(self, course: Course) -> list[Readout]:
+        """Each pupil's readout under the options as they are now, which must still fit what was learnt."""
+        options = self._options()
+        readout = options["readout"]
+        online = isinstance(readout, OnlineReadout)
+        if change := first_change(course.options, options, _FREE if online else (*_FREE, "readout__ridge")):
+            raise NotFittedError(
+                f"{change} was changed after training began, and what was learnt does not hold for the new value. "
+                "Set it back, or train again with fit or on a clone()."
+            )
+        chosen = [pupil.trained.recipe.readout for pupil in course.pupils]
+        if online:
+            readout.check()
+            return [
+                replace(each, forgetting=readout.forgetting, learning_rate=readout.learning_rate) for each in chosen
+            ]
+        if is_auto(readout.ridge) or _leaves_ridge_open(readout):
+            return chosen
+        return [replace(each, ridge=choose_ridge(readout.ridge)) for each in chosen]
+
+    @functools.cached_property
+    def model_(self) -> Any:
+        if "course_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
+        pairs = zip(self.course_.pupils, self._readouts(self.course_), strict=True)
+        members = tuple(pupil.solved(readout, count_jobs(self.n_jobs)) for pupil, readout in pairs)
+        return replace(self.course_.model, members=members)
+
+    def _fitted(self) -> Any:
+        if "course_" in vars(self):
+            ridge = self._readouts(self.course_)[0].ridge
+            if ridge != self.model_.members[0].recipe.readout.ridge:
+                del self.model_
+        return self.model_
+
+    def _input_form(self) -> Any:
+        return (self.course_.model if "course_" in vars(self) else self.model_).inputs
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, which `millpond.load` reads. Training in pieces can go on from there."""
+        if "course_" in vars(self):
+            self._readouts(self.course_)
+        else:
+            self._fitted()
+        save(self, path)
+
+    def _note_ending(self, task: Task, selection: Selection, kept: Kept, last: Floats) -> Self:
+        """To be called by `fit`, once it has set `model_`."""
+        lengths, model = task.record.lengths, replace(self.model_, members=())
+        rows = int(np.maximum(lengths - selection.members[0].recipe.washout, 0).sum())
+        course = Course((), model, self._copy_of_options(), task.wiring, task.moments, last.copy())
+        course = replace(course, sequences=len(lengths), position=int(lengths[-1]), rows=rows)
+        vars(self).pop("course_", None)
+        self._ending = _Ending(course, kept, selection.states)
+        return self
+
+    def _course(self) -> Course | None:
+        """The training so far, in pieces or by `fit`."""
+        if "model_" not in vars(self) or "course_" in vars(self):
+            return vars(self).get("course_")
+        ending, members = vars(self).get("_ending"), self.model_.members
+        sums = [ending and ending.kept.statistics(member.circuit) for member in members]
+        if not all(sums):
+            raise ValueError(
+                "This model no longer has the sums behind its fit: they are not saved, and not kept for very large "
+                "readouts. Give the earlier data to model.clone(chosen=True).partial_fit, which keeps and saves them."
+            )
+        parts = zip(members, sums, self._ending.states, strict=True)
+        return replace(
+            self._ending.course, pupils=tuple(Pupil(member, [Sums(own)], *[at] * 2) for member, own, at in parts)
+        )
+
+    def _begin(self, piece: Piece, settled: bool) -> tuple[Course, Task]:
+        recipe = self._recipe()
+        readout = check_kind("readout", recipe.readout, Readout)
+        searched = (
+            Space(recipe, 1).users + ["ridge"] * _leaves_ridge_open(readout) + ["seeds"] * (self._search().seeds != 1)
+        )
+        if searched:
+            raise ValueError(
+                f"Training in pieces and online validates nothing, so it cannot search {searched[0]}. Give it a "
+                "value, or fit a Readout first and take clone(chosen=True)."
+            )
+        ridge = choose_ridge(readout.ridge)
+        if isinstance(readout, OnlineReadout):
+            readout.check()
+            ridge = _FORCE_RIDGE if readout.force and is_auto(readout.ridge) else ridge
+        task, recipe, model = self._enrol(piece, recipe, settled)
+        recipe = replace(Space(recipe, 1).recipe({}), reservoir=recipe.reservoir).with_ridge(ridge)
+        if getattr(readout, "rule", None) != "lms":
+            require_room(recipe)
+        pupils = [Pupil.enrolled(task, recipe)]
+        for index in range(1, check_count("ensemble", self.ensemble, high=MAX_MEMBERS)):
+            pupils.append(
+                Pupil.enrolled(task, replace(pupils[0].trained.recipe, random_state=recipe.random_state + index))
+            )
+        return Course(tuple(pupils), model, self._copy_of_options(), task.wiring, task.moments), task
+
+    def _teach(self, course: Course, piece: Piece, predicting: bool = False) -> tuple[Course, Floats | None]:
+        readouts, (record, last) = self._readouts(course), self._record(course, piece)
+        course, outputs = course.after(record, piece.continues, readouts, count_jobs(self.n_jobs), predicting)
+        return replace(course, last=last[-1].copy(), model=self._updated(course, piece, record, last)), outputs
+
+    def _learn(self, course: Course | None, piece: Piece, *, predicting: bool = False, whole: bool = False) -> Any:
+        """Add a piece to `course`, or begin one. The estimator changes in one step or not at all."""
+        if predicting and not self._learns_online:
+            raise ValueError("Predicting while learning needs readout=OnlineReadout(...).")
+        if course is not None and not course.opening:
+            course, outputs = self._teach(course, piece, predicting)
+        else:
+            # One sample has no spread. So the first rows are kept, and training restarts as their number doubles.
+            earlier, task = () if course is None else course.opening, None
+            before = sum(each.rows for each in earlier)
+            settled = whole or before + piece.rows >= OPENING_ROWS
+            if course is None or settled or (before + piece.rows).bit_length() > before.bit_length():
+                if course is not None:
+                    self._readouts(course)
+                course, task = self._begin(functools.reduce(Piece.followed_by, (*earlier, piece)), settled)
+                if whole:
+                    require_rows(task.record, course.pupils[0].trained.recipe.washout, 1, "to train on")
+                for each in earlier:
+                    course = self._teach(course, each)[0]
+            with self._progress():
+                course, outputs = self._teach(course, piece, predicting)
+            course = (
+                self._finished(course, task) if task and settled else replace(course, opening=(*earlier, piece.copy()))
+            )
+        self._enter(course, searched=not whole)
+        return outputs
+
+    def _enter(self, course: Course, searched: bool = True) -> None:
+        state = {name: value for name, value in vars(self).items() if name not in ("model_", "_ending")}
+        blank = {"trials_": [], "validation_score_": None, "folds_": []}
+        self.__dict__ = (blank | state if searched else state | blank) | {"course_": course}
+
+    def solve(self, ridge: float | None = None) -> Self:
+        """Solve the readout from the rows so far, with another `ridge` if one is given. The data is not needed.
+
+        Predicting does this by itself after `partial_fit`.
+        """
+        if (course := self._course()) is None:
+            raise NotFittedError(f"This {type(self).__name__} has no rows to solve from; call partial_fit first.")
+        solved = object.__new__(type(self))
+        vars(solved).update(vars(self))
+        if ridge is not None:
+            if self._learns_online:
+                raise ValueError("An OnlineReadout's ridge is part of what it has learnt, and cannot be changed.")
+            solved.readout = replace(self._option("readout"), ridge=choose_ridge(ridge))
+        solved._enter(course)
+        solved._fitted()
+        self.__dict__ = vars(solved)
+        return self
+
+    def get_weights(self) -> Floats:
+        """The readout as one vector: for each member, patch and output, the intercept and then the weights."""
+        return np.concatenate([member.weights for member in self._fitted().members], axis=None)
+
+    def set_weights(self, weights: Any) -> Self:
+        """Use a vector like that of `get_weights`. An online readout goes on learning from it."""
+        model, vector = self._fitted(), np.array(weights, float)
+        sizes = np.cumsum([member.weights.size for member in model.members])
+        if vector.shape != (sizes[-1],):
+            networks, outputs, columns = model.members[0].weights.shape
+            raise ValueError(
+                f"weights must be a vector of {sizes[-1]} values, as from get_weights: an intercept and {columns - 1} "
+                f"weights for each of {outputs} output(s) of {len(sizes) * networks} network(s); got shape "
+                f"{vector.shape}."
+            )
+        check_values(vector[None], "weights")
+        if np.array_equal(vector, self.get_weights()):
+            return self
+        # A starter stands in for the trained readout, and would hide the new one in the first rows.
+        members = tuple(
+            replace(member, weights=own.reshape(member.weights.shape), starter=None, starter_steps=0)
+            for member, own in zip(model.members, np.split(vector, sizes[:-1]), strict=True)
+        )
+        if any(member.weights[..., 0].any() and not member.recipe.readout.intercept for member in members):
+            raise ValueError("The readout has no intercept, so each output's first value must be 0.")
+        if "course_" in vars(self) and self._learns_online:
+            pairs = zip(self.course_.pupils, members, strict=True)
+            pupils = tuple(pupil.with_weights(member.weights) for pupil, member in pairs)
+            self.course_ = replace(self.course_, pupils=pupils, opening=())
+        self.model_ = replace(model, members=members)
+        return self
+
+    def _loss_gradient(self, record: Record, width: int, loss: Any) -> tuple[float, Floats]:
+        members = self._fitted().members
+        function = loss if callable(loss) else gradient.LOSSES[check_among("loss", loss, gradient.LOSSES)]
+        washout = max(member.recipe.washout for member in members)
+        used = (after_washout(record, washout) != UNUSED) & ~np.isnan(record.targets).all(axis=1)
+        if not used.any():
+            raise ValueError(f"No row with a target follows the washout of {washout}, so there is no loss.")
+        return gradient.loss_gradient(members, record, used, width, function, count_jobs(self.n_jobs))
+
+
+@functools.cache
+def _option_names(kind: type) -> list[str]:
+    return list(kind().get_params(deep=False))

@@ -1,0 +1,48 @@
+"""A fitted regressor's networks, and what its rows are fed and weighted with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from millpond.arrays import Floats
+from millpond.engine.record import joined
+from millpond.estimators.inputs import Data, Form, read
+from millpond.storage.tree import storable
+from millpond.training.moments import Moments
+from millpond.training.trained import Trained
+
+_OUT_OF_RANGE = 1e4  # In deviations of the training targets, for outputs that are fed back.
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Mapping:
+    members: tuple[Trained, ...]
+    inputs: Form
+    outputs: Form
+    reach: Floats  # (2, outputs): fed-back outputs beyond these bounds have diverged.
+
+    @classmethod
+    def of(cls, members: tuple[Trained, ...], moments: Moments, inputs: Form, outputs: Form) -> "Mapping":
+        mean, deviation = (each[inputs.channels :] for each in moments.normalization("std"))
+        return cls(members, inputs, outputs, mean + np.outer([-_OUT_OF_RANGE, _OUT_OF_RANGE], deviation))
+
+    @property
+    def deviation(self) -> Floats:
+        """Of each output in training."""
+        return np.ptp(self.reach, axis=0) / (2 * _OUT_OF_RANGE)
+
+
+def fed_back(targets: list[Floats], rest: Floats) -> list[Floats]:
+    """Each step is fed the target of the step before, and the first is fed `rest`."""
+    return [np.vstack([rest, sequence[:-1]]) for sequence in targets]
+
+
+def row_weights(sample_weight: Any, inputs: Data) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = joined(read(sample_weight, "sample_weight").sequences).ravel()
+    if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight needs one weight per row: none negative, and at least one that is not zero.")
+    return weights

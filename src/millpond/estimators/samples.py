@@ -1,0 +1,36 @@
+"""Telling a single sample from a block of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from millpond.estimators.inputs import Form
+
+
+def shape_of(value: Any) -> tuple[int, ...] | None:
+    """The shape of an array, a number or a flat list, without converting it; None for anything else."""
+    if isinstance(value, list | tuple):
+        return (len(value),) if all(shape_of(item) == () for item in value[:1]) else None
+    if isinstance(value, dict):
+        return (len(value),) if all(shape_of(item) == () for item in value.values()) else None
+    return None if value is None else getattr(value, "shape", ())
+
+
+def is_sample(value: Any, form: Form) -> bool:
+    """Whether `value` is one row, for a model that was fitted on data of this form."""
+    shape = shape_of(value)
+    if shape is None or len(shape) > 1:
+        return shape == form.row_shape
+    return form.channels > 1 or shape in ((), (1,)) or isinstance(value, dict)
+
+
+def as_block(sample: Any) -> Any:
+    """A sample as a block of one row. A dict and a row of a pandas frame keep their names."""
+    if hasattr(sample, "items") and all(isinstance(name, str) for name, _ in sample.items()):
+        return {name: [value] for name, value in sample.items()}
+    return np.asanyarray(list(sample.values()) if isinstance(sample, dict) else sample)[None]
+
+
+def blocked(value: Any, form: Form | None) -> Any:
+    """`value`, made a block if it is a single sample."""
+    return as_block(value) if form is not None and is_sample(value, form) else value
