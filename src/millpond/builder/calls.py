@@ -63,4 +63,4 @@ def _written(value: Any, indent: str, taken: int) -> str:
         return value.code(indent, taken)
     if isinstance(value, list) and isinstance(value[0], Call):  # Layers, which are all alike.
         return f"[{value[0].code(indent, taken)}] * {len(value)}"
-    return repr(value)
+    return f'"{value}"' if isinstance(value, str) and value.isidentifier() else repr(value)

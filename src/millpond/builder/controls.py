@@ -74,7 +74,7 @@ def _source(form: Form, uploads: Mapping[str, Upload]) -> Source | None:
     if upload is None:
         return None
     columns, total = upload.frame.columns, len(upload.frame)
-    names = [columns[place] for place in form.several("columns", "Columns", "The sites.", columns, True)]
+    names = [columns[place] for place in form.several("columns", "Columns", "The sites.", columns, True, ["observed"])]
     horizon = _horizon(form, max(1, min(total // 5, 500)), total // 2)
     return File(names, _rows(form, total - horizon, total - horizon), horizon, upload)
 
@@ -128,7 +128,7 @@ def _inputs(form: Form, source: Source, model: Options, reservoir: Options, read
             model["observed"] = ticked if len(ticked) < sites else None
         readings = {"auto": "auto", False: "levels", True: "changes"}
         hint = "Changes let a forecast follow a trend."
-        model["difference"] = form.choice("difference", "Read", hint, readings, _MODEL["difference"])
+        model["difference"] = form.choice("difference", "Levels or changes", hint, readings, _MODEL["difference"])
     scales = {"std": "deviation", "range": "range", None: "none"}
     model["normalize"] = form.choice("normalize", "Normalise by", "Channel by channel.", scales, _MODEL["normalize"])
     model["noise"] = form.number("noise", "Training noise", "In standard deviations.", _MODEL["noise"], 0, 10)
@@ -193,7 +193,7 @@ def _tuning(form: Form, inputs: int, reservoir: Options, readout: Options, searc
 
 
 def _tunable(form: Form, name: str, label: str, hint: str, usual: float, span: Range) -> Any:
-    modes = {"auto": "searched", "range": "searched in a range", "fixed": "fixed"}
+    modes = {"auto": "searched", "range": "within a range", "fixed": "fixed"}
     mode, high = form.choice(f"{name}_is", label, hint, modes, "auto"), 1 if name == "leak_rate" else 1e6
 
     def number(suffix: str, text: str, default: float) -> Any:

@@ -64,13 +64,17 @@ class Form:
         self.add("flag", name, label, hint, str(value).lower(), str(default).lower())
         return value
 
-    def several(self, name: str, label: str, hint: str, labels: Sequence[str], everything: bool) -> list[int]:
+    def several(
+        self, name: str, label: str, hint: str, labels: Sequence[str], everything: bool, resets: Sequence[str] = ()
+    ) -> list[int]:
         """The ticked positions. If `everything` is ticked by default, at least one must be."""
         options = [(str(place), text) for place, text in enumerate(labels)]
         default = ",".join(value for value, _ in options if everything)
         ticked = self.given.get(name, default).split(",")
         places = [place for place in range(len(labels)) if str(place) in ticked]
-        control = self.add("several", name, label, hint, ",".join(map(str, places)), default, options=options)
+        control = self.add(
+            "several", name, label, hint, ",".join(map(str, places)), default, options=options, resets=resets
+        )
         if everything and not places:
             control.error = f"{label}: tick at least one."
             return list(range(len(labels)))

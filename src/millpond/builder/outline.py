@@ -14,9 +14,7 @@ from millpond.drawing.weights import total_units
 from millpond.engine.record import Record
 from millpond.errors import TooLargeError
 from millpond.estimators.forecaster import ESNForecaster
-from millpond.estimators.framing import Framing, Series
-from millpond.estimators.inputs import read
-from millpond.estimators.series import read_covariates, read_parameters
+from millpond.estimators.framing import Framing
 from millpond.training.fitting import require_rows, washout_limit
 from millpond.training.task import Task
 from millpond.tuning.preview import Preview, preview
@@ -118,9 +116,7 @@ def outline(setup: Setup, *, measure: bool) -> Outline:
 
 
 def _frame(model: ESNForecaster, source: Source, sequences: list) -> tuple[Framing, Task]:
-    data = read(sequences, "The series")
-    parameters = read_parameters(source.parameters or None, source.sequences)
-    series = Series(data.sequences, read_covariates(None, data.lengths), parameters)
+    data, _, series = model._read(sequences, parameters=source.parameters or None)
     return model._frame(data.form, series, model._recipe(), 1)
 
 

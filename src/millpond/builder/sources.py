@@ -100,7 +100,8 @@ class Simulation(Source):
         if not self.constants:
             return imported, [f"series = {call}"]
         values = "".join(f", {name}=p[{place}]" for place, name in enumerate(self.constants))
-        return imported, [f"parameters = {self.parameters}", f"series = [{call[:-1]}{values}) for p in parameters]"]
+        each = [f"    {call[:-1]}{values})", "    for p in parameters"]
+        return imported, [f"parameters = {self.parameters}", "series = [", *each, "]"]
 
 
 @functools.lru_cache(maxsize=2)

@@ -56,6 +56,6 @@ class Upload:
 
 
 def read_series(path: str | os.PathLike[str], columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """The columns of values in a CSV, TSV, Parquet, xlsx or .npy file, in the order of its time column if it has one."""
+    """The columns of values in a CSV, TSV, Parquet, xlsx or .npy file, ordered by its time column if it has one."""
     upload = Upload.read(Path(path), str(path))
     return upload.complete(columns or upload.frame.columns)

@@ -15,6 +15,7 @@ from millpond.descriptions.readout import Readout
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.reservoirs import Reservoir
 from millpond.descriptions.search import Search
+from millpond.estimators.display import Displayed
 from millpond.estimators.inputs import Form
 from millpond.estimators.summary import describe, metadata
 from millpond.runtime import progress
@@ -80,7 +81,7 @@ class Estimator(BaseEstimator):
         return np.array(form.names, dtype=object)
 
 
-class TunedEstimator(Estimator):
+class TunedEstimator(Estimator, Displayed):
     """An estimator whose `model_` has trained `members`, chosen by `millpond.tuning`."""
 
     trials_: list[dict[str, Any]]
@@ -99,7 +100,7 @@ class TunedEstimator(Estimator):
             warnings.warn(
                 f"{len(short)} of {len(steps)} sequences are no longer than the washout of {washout} steps and were "
                 f"left out of training, the first being {short[:5]}. A shorter washout would use them.",
-                stacklevel=3,
+                stacklevel=4,
             )
         self.__dict__.update(
             model_=model, trials_=selection.trials, validation_score_=selection.score, folds_=selection.folds

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from millpond.descriptions.options import Open, check_among, check_count, check_kind, check_number, is_auto, rewritten
 from millpond.descriptions.reservoirs import ARCHITECTURES, Reservoir
+from millpond.estimators.display import Displayed
 from millpond.files.spelling import listed
 from millpond.runtime import progress
 from millpond.runtime.memory import require_memory
@@ -32,7 +33,7 @@ Columns = str | Sequence[str] | None
 
 
 @storable
-class TableForecaster(BaseEstimator):
+class TableForecaster(Displayed):
     """Forecasts a table's columns, with future dates and prediction intervals.
 
     Parameters

@@ -1,7 +1,9 @@
 """What `select` will do, told from the shape of a task alone. Nothing here looks at the values."""
 
+import math
 from dataclasses import dataclass, field
 
+from millpond.descriptions.options import is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
 from millpond.network import NOWHERE
@@ -20,7 +22,8 @@ METRICS = ("auto", *_METRICS)
 class Preview:
     largest: Recipe  # In the middle of the space, with the most units that "auto" may choose.
     dimensions: list[str] = field(default_factory=list)
-    evaluations: int = 0  # For each seed, not counting the finalists'.
+    optional: list[str] = field(default_factory=list)  # Dimensions that the first results may add.
+    evaluations: tuple[int, int] = (0, 0)  # For each seed, without and with those. The finals are not counted.
     runs: int = 0  # Scored in each of those evaluations.
     folds: list[Fold] = field(default_factory=list)  # The finalists'.
     lengths: list[int] = field(default_factory=list)  # Of the sequences that those folds lie in, perhaps a sample.
@@ -33,11 +36,18 @@ def preview(task: Task, recipe: Recipe, search: Search, washout: int) -> Preview
         return Preview(middle)
 
     def placed(size: Size) -> tuple[list[Fold], list[int]]:
-        lengths, drifting = sampled(task, size, washout).record.lengths, bool((task.wiring.bases != NOWHERE).any())
+        lengths, drifting = (
+            sampled(task, size.steps, washout).record.lengths,
+            bool((task.wiring.bases != NOWHERE).any()),
+        )
         folds = place_folds(lengths, washout, search.validation, forecasting=task.forecasting, drifting=drifting)
         return folds, lengths.tolist()
 
     reduced, full = seed._sizes(middle)
     runs = sum(len(fold.runs) for fold in placed(reduced if dimensions else full)[0])
-    evaluations = count_evaluations(search, len(dimensions)) if dimensions else 1
-    return Preview(sized(middle, Size(full.units, float("inf"), 0)), dimensions, evaluations, runs, *placed(full))
+    optional = ["noise"] if dimensions and task.forecasting and is_auto(recipe.noise) else []
+    least, most = 1, 1 + seed.space.chooses_units  # With no dimension, there are only the finals.
+    if dimensions:
+        least, most = (count_evaluations(search, len(dimensions + more)) for more in ([], optional))
+    largest = sized(middle, Size(full.units, math.inf, 0))
+    return Preview(largest, dimensions, optional, (least, most), runs, *placed(full))

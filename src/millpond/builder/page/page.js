@@ -88,6 +88,7 @@ function showControl(control) {
   const row = byId(`row-${control.name}`) ?? makeControl(control);
   const [label, input, hint] = row.children, kind = KINDS[control.kind], options = JSON.stringify(control.options);
   label.textContent = control.label;
+  row.classList.toggle("changed", control.value !== control.default);
   row.title = hint.textContent = control.error || control.hint;
   input.ariaInvalid = Boolean(control.error);
   Object.assign(input, control.attributes);

@@ -1,7 +1,6 @@
 """The equations of one configuration, with its fixed values filled in."""
 
 import functools
-from collections.abc import Iterator
 from html import escape
 from typing import Any, NamedTuple
 
@@ -103,8 +102,7 @@ def _input(outline: Outline) -> Step:
 
 
 def _noise(outline: Outline) -> Any:
-    """Noise that is left open is tried only beside a search."""
-    return 0 if is_auto(outline.recipe.noise) and not outline.plan.dimensions else outline.recipe.noise
+    return 0 if is_auto(outline.recipe.noise) and not outline.plan.optional else outline.recipe.noise
 
 
 def _mask(outline: Outline, among: str = "observed") -> str:
@@ -155,20 +153,12 @@ def _features(outline: Outline) -> Step:
     depth, squares = len(outline.layers), outline.recipe.readout.squares
     states = "r_t" if depth == 1 else r"[r^{(1)}_t; " + r"\ldots; " * (depth > 2) + rf"r^{{({depth})}}_t]"
     states = _applied(outline.layers[0].state_activation, states)
-
-    def parts() -> Iterator[str]:
-        yield (
-            r"s_{t,0}; s_{t,1}^2; s_{t,2}; s_{t,3}^2; \ldots"
-            if squares == "alternate"
-            else "s_t"
-            if squares
-            else states
-        )
-        yield from ["u_t"] * outline.skips_data + ["q"] * outline.skips_parameters + ["s_t^2"] * (squares == "append")
-
-    listed = "; ".join(parts())
-    stacked = f"z_t = {listed}" if listed == states else f"z_t = [{listed}]"
-    return Step("Features", [f"s_t = {states}"] * bool(squares) + [stacked], [])
+    named = bool(squares) or depth > 1
+    first = r"s_{t,0}; s_{t,1}^2; s_{t,2}; s_{t,3}^2; \ldots" if squares == "alternate" else "s_t" if named else states
+    parts = [first, "u_t" * outline.skips_data, "q" * outline.skips_parameters, "s_t^2" * (squares == "append")]
+    listed = "; ".join(filter(None, parts)).replace(";", r"; \,")
+    stacked = f"z_t = [{listed}]" if ";" in listed else f"z_t = {listed}"
+    return Step("Features", [f"s_t = {states}"] * named + [stacked], [])
 
 
 def _base(outline: Outline) -> str:
@@ -194,14 +184,15 @@ def _training(outline: Outline) -> Step:
     readout = outline.recipe.readout
     target = _applied(_INVERSES.get(readout.activation, "identity"), _ahead(outline) + _span(outline))
     over = "t, p" if outline.task.wiring.lanes > outline.networks else "t"
-    errors = rf"\sum_{{{over}}} \| {_sum(_base(outline), _LINEAR)} - {target} \|^2"
+    error = f"e_{{{over}}} = {_sum(_base(outline), _LINEAR)} - {target}"
+    squares = rf"\sum_{{{over}}} \| e_{{{over}}} \|^2"
     penalty = _term(readout.ridge, r"\beta", r"\| W_\mathrm{out} \|^2")
     remarks = [
         f"Over the steps after the washout{', for each patch apart' * (outline.networks > 1)}.",
         "y is kept just inside the activation's range." * (readout.activation in _INVERSES),
         _searched(β=readout.ridge),
     ]
-    return Step("Training", [rf"\min_{{W_\mathrm{{out}}, c}} \; {_sum(errors, penalty)}"], remarks)
+    return Step("Training", [error, rf"\min_{{W_\mathrm{{out}}, c}} \; {_sum(squares, penalty)}"], remarks)
 
 
 def _forecast(outline: Outline) -> Step:

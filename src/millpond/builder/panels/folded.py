@@ -62,7 +62,7 @@ def draw(outline: Outline) -> str:
     stride = outline.framing.stride
     canvas.text(_MIDDLE, bottom + 34, "Output for t + 1" + f" … t + {stride}" * (stride > 1), "note")
     canvas.arrow(f"M{sites.x(0) - 4},{bottom + 10}H22q-10,0 -10,-10V44q0,-10 10,-10H{sites.x(0) - 5}", "loop")
-    canvas.text(20, bottom - 2, "closed loop", "start small loop")
+    canvas.text(12, bottom + 32, "closed loop", "start small loop")
     used = {*inputs, *styles, *(f"{kind} c0" for window in windows for _, kind in window)}
     used |= {"zero"} if "zero c0" in used else set()
     description = f"{len(windows)} patches" if patches else "One reservoir"
@@ -116,7 +116,7 @@ def _draw_input_vector(
     varied, names, y = list(outline.source.varied), outline.source.names, above + 34
     styles = [f"{kind} c0" for _, kind in window] + ["parameter"] * len(varied)
     row, lanes = _Row(len(styles)), outline.task.wiring.lanes
-    row.draw(canvas, y, styles, ["0" if kind == "zero" else names[cell] for cell, kind in window] + varied)
+    row.draw(canvas, y, styles, ["" if kind == "zero" else names[cell] for cell, kind in window] + varied)
     canvas.text(row.x(0) - 8, y + 10, "u", "end math")
     if outline.model.patches:
         how = "each with its own network" if outline.task.independent else "which share one network"

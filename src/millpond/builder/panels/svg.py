@@ -42,7 +42,8 @@ class Canvas:
             for style, text in key.items()
         )
         return (
-            f'<svg class="drawing" role="img" aria-label="{escape(description)}" viewBox="0 0 {self.width} {height:.0f}">'
+            f'<svg class="drawing" viewBox="0 0 {self.width} {height:.0f}" role="img" '
+            f'aria-label="{escape(description)}">'
             f'{"".join(self.parts)}</svg><ul class="key">{entries}</ul>'
         )
 

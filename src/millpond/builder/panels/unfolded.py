@@ -3,10 +3,10 @@
 from millpond.builder.outline import Outline
 from millpond.builder.panels.svg import Canvas, site_styles
 
-_WIDTH, _FIRST, _PITCH, _GAP = 640, 104, 76, 14
+_WIDTH, _FIRST, _PITCH, _GAP = 640, 94, 80, 10
 _PHASES = (
     ("washout", "Washout", "outputs unused", 2),
-    ("train", "Training", "outputs fitted to data", 2),
+    ("train", "Training", "outputs fitted", 2),
     ("run", "Closed loop", "outputs fed back", 3),
 )
 _MOST_CELLS, _INPUT, _STATE, _LAYER_PITCH = 8, 62, 132, 48
@@ -19,8 +19,8 @@ def draw(outline: Outline) -> str:
     inputs, outputs = (_some(styles) for styles in site_styles(outline))
     columns: list[tuple[float, str]] = []
     for place, (phase, title, note, steps) in enumerate(_PHASES):
-        first = _FIRST + len(columns) * _PITCH + place * _GAP - 20
-        canvas.box(first - _PITCH / 2 - 2, 0, steps * _PITCH + 4 - 12 * (place == 2), output + 32, f"band {phase}", 8)
+        first = _FIRST + len(columns) * _PITCH + place * _GAP
+        canvas.box(first - _PITCH / 2 - 2, 0, steps * _PITCH + 4, output + 32, f"band {phase}", 8)
         canvas.text(first + (steps - 1) * _PITCH / 2, 16, title, "strong")
         canvas.text(first + (steps - 1) * _PITCH / 2, 34, note, "small note")
         columns += [(first + step * _PITCH, phase) for step in range(steps)]
