@@ -29,6 +29,7 @@ class Origins:
     parameters: Floats
     form: Form
     ends: tuple[IndexEnd | None, ...]
+    withheld: bool = False  # A federated model has only a made-up origin, as the true ones are its owners' rows.
 
 
 @storable

@@ -204,6 +204,8 @@ class ESNForecaster(LiveForecaster):
         """The states from which `forecast` would start."""
         model = self._fitted()
         if history is None:
+            if model.origins.withheld:
+                raise ValueError("A federated model holds none of its owners' rows. Pass history=, to start from.")
             if X_history is not None:
                 raise ValueError("X_history needs history, the series that it goes with.")
             if parameters is None:

@@ -38,13 +38,13 @@ class LiveForecaster(Incremental):
     def stream(self, *, X_next: Any = None, parameters: Any = None) -> ForecastStream:
         """A running state of its own, at the end of the training data; `reset` gives a cold start.
 
-        It starts cold if there were several sequences, or if there are covariates and `X_next`, their next row, is
+        It starts cold after several sequences or owners, or if there are covariates and `X_next`, their next row, is
         not given. `parameters` default to those of the only training sequence.
         """
         stream, model = ForecastStream(self, parameters=parameters), self._fitted()
         if len(model.origins.last) > 1 and X_next is not None:
             raise ValueError("The model was trained on several sequences, so X_next follows no one of them.")
-        if len(model.origins.last) == 1 and (X_next is not None or model.covariates is None):
+        if len(model.origins.last) == 1 and not model.origins.withheld and (X_next is not None or model.covariates is None):
             stream._follow_training(X_next)
         return stream
 

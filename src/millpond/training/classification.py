@@ -96,14 +96,19 @@ def class_statistics(representation: Representation, examples: Examples, jobs: i
     return statistics
 
 
-def solve_classes(statistics: Statistics, ridge: float) -> Floats:
-    """The weights of a `ClassReadout`."""
+def column_scales(statistics: Statistics) -> Floats:
+    """What standardises each column; 1 for the column of ones."""
     factor = statistics.complete
     root, centred = factor.triangle[0, 0], factor.triangle[1:, 1:]
     if root == 0:
         raise ValueError("There is nothing to train on: every example has no weight or lies in the washout.")
     deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred)) / abs(root)
-    scales = np.r_[1.0, _scales(factor.triangle[0, 1:] / root, deviation)]
+    return np.r_[1.0, _scales(factor.triangle[0, 1:] / root, deviation)]
+
+
+def solve_classes(statistics: Statistics, ridge: float) -> Floats:
+    """The weights of a `ClassReadout`."""
+    factor, scales = statistics.complete, column_scales(statistics)
     return (solve(Statistics(replace(factor, triangle=factor.triangle / scales)), ridge) / scales)[None]
 
 
