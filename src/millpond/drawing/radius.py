@@ -15,6 +15,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 from millpond.arrays import Floats, Matrix
 from millpond.engine.runner import Runner, plan
 from millpond.network import Block, Circuit, Network, Wiring
+from millpond.runtime.device import using_device
 from millpond.runtime.threads import blas_threads
 
 _ALWAYS_DENSE = 100
@@ -23,7 +24,7 @@ _DENSE_AS_LAST_RESORT = 6000
 
 def spectral_radius(matrix: Matrix) -> float:
     """The largest modulus of an eigenvalue."""
-    with blas_threads(1):
+    with blas_threads(1), using_device(None):  # A seed draws the same network for every device.
         if not sparse.issparse(matrix) and matrix.all():
             return _irreducible_radius(matrix)
         # The eigenvalues are those of the strongly connected parts. Chains between parts would only add error.

@@ -10,6 +10,7 @@ from millpond.engine.program import Call, aligned_zeros, program_for
 from millpond.kernels import loop
 from millpond.kernels.loop import NONE
 from millpond.network import Circuit
+from millpond.runtime.device import current_device
 from millpond.runtime.progress import checkpoint, ignore
 
 _COST_PER_CALL = 200_000_000  # Multiplications between two looks at Ctrl-C: some tens of milliseconds.
@@ -62,6 +63,9 @@ class Runner:
         """
         program = self.program
         self._check(runs, states, given, fed, readouts, out, record, record_column)
+        if (device := current_device()) is not None:
+            arrays = readouts, given, fed, out
+            return device.run(self.circuit, runs, states, arrays, record, record_column, on_steps)
         packed = states.reshape(len(runs), program.state_addresses.size).take(program.state_layout, axis=1)
         packed = packed.astype(self.circuit.dtype, copy=False)
         cursor, budget = np.zeros(3, np.int64), 1 + _COST_PER_CALL // program.step_cost
@@ -115,6 +119,7 @@ class Runner:
             sound &= highest[loop.READOUT_INDEX] < len(readouts)
         if highest[loop.RECORD_ROW] != NONE:
             sound &= len(record) == wiring.lanes and stops[loop.RECORD_ROW] <= record.shape[1]
-            sound &= 0 <= column <= record.shape[2] - circuit.features and record.flags.c_contiguous
+            sound &= 0 <= column <= record.shape[2] - circuit.features
+            sound &= not isinstance(record, np.ndarray) or record.flags.c_contiguous  # It may be on the GPU.
         if not sound:
             raise ValueError("The rows and columns given do not fit the network.")

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 Attempt = tuple[Floats, Result, Floats] | None  # The state before, the result and the state after; or no state found.
 
 COST_PER_THREAD = 5_000_000  # Multiplications below which a thread costs more than it saves.
+SEAM_ROUNDINGS = 32  # How far apart two states may be and still agree.
 _FIRST_LEAD = 96
 _VALUES_AT_ONCE = 2**18
 
@@ -33,7 +34,8 @@ _VALUES_AT_ONCE = 2**18
 def agree(first: Floats, second: Floats) -> bool:
     """Whether two states differ by rounding alone."""
     with np.errstate(invalid="ignore"):
-        return bool(np.abs(first - second).max() <= 32 * np.finfo(first.dtype).eps * max(1.0, np.abs(first).max()))
+        allowed = SEAM_ROUNDINGS * np.finfo(first.dtype).eps * max(1.0, np.abs(first).max())
+        return bool(np.abs(first - second).max() <= allowed)
 
 
 @dataclass

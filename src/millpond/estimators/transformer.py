@@ -11,6 +11,7 @@ from millpond.engine import runs
 from millpond.engine.record import Record
 from millpond.errors import DivergenceError
 from millpond.estimators.base import Estimator
+from millpond.estimators.devices import on_its_device
 from millpond.estimators.inputs import Form, read
 from millpond.network import Circuit
 from millpond.runtime.threads import count_jobs
@@ -40,14 +41,17 @@ class ReservoirTransformer(TransformerMixin, Estimator):
         normalize: str | None = "std",
         dtype: Any = "float64",
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
         self.reservoir = reservoir
         self.normalize = normalize
         self.dtype = dtype
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
 
+    @on_its_device
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the reservoir and learn the normalisation."""
         data, recipe = read(X, "X").require_upright(), replace(self._recipe(), readout=Readout(skip=False))
@@ -56,6 +60,7 @@ class ReservoirTransformer(TransformerMixin, Estimator):
         self.model_ = Transformation(Task.mapping(Record.of(data.sequences)).circuit(recipe), data.form)
         return self
 
+    @on_its_device
     def transform(self, X: Any) -> Any:
         """The states, (time, units), for each sequence."""
         model = self._fitted()

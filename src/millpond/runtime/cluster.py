@@ -10,6 +10,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from millpond.runtime.device import current_device
 from millpond.runtime.progress import checkpoint
 from millpond.runtime.threads import blas_threads, in_threads
 
@@ -21,8 +22,8 @@ _PATIENCE = 0.2  # Seconds between two looks at whether the caller has cancelled
 
 
 def current() -> Any:
-    """The default `distributed.Client`, or None. Work that is on a worker already stays there."""
-    if "distributed" not in sys.modules or _on_worker.get():
+    """The default `distributed.Client`, or None. Work that is on a worker or a GPU already stays there."""
+    if "distributed" not in sys.modules or _on_worker.get() or current_device() is not None:
         return None
     import distributed  # This waits if another thread is still importing it.
 

@@ -22,7 +22,7 @@ def ignore(*report: Any) -> None:
 
 
 @contextmanager
-def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield
@@ -32,12 +32,12 @@ def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
 
 def watching(watcher: Watcher) -> Any:
     """Send the progress of the work inside this `with` block to `watcher`."""
-    return _setting(_watcher, watcher)
+    return setting(_watcher, watcher)
 
 
 def stoppable(signal: threading.Event) -> Any:
     """Make the work inside this `with` block raise CancelledError soon after `signal` is set."""
-    return _setting(_stop_signals, (*_stop_signals.get(), signal))
+    return setting(_stop_signals, (*_stop_signals.get(), signal))
 
 
 def checkpoint() -> None:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from millpond.runtime.device import current_device
 from millpond.runtime.progress import checkpoint, stoppable
 
 Item = TypeVar("Item")
@@ -24,7 +25,9 @@ _blas_originals: list[Any] = []
 
 
 def count_jobs(n_jobs: int | None) -> int:
-    """None and -1 mean every core, -2 all but one, and so on."""
+    """None and -1 mean every core, -2 all but one, and so on. A GPU is driven by one thread."""
+    if current_device() is not None:
+        return 1
     if n_jobs is None:
         return _cores()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:

@@ -31,16 +31,23 @@ class Gram:
     def absorb(self, other: "Gram") -> None:
         self.matrix += other.matrix
 
-    def solve(self, ridge: float, intercept: bool) -> Floats | None:
-        """The weights (outputs, 1 + features), or None if rounding may have moved the predictions too far."""
-        size, first = self.size, int(intercept)
-        squares, diagonal = self.matrix.diagonal().copy(), np.arange(first, size)
+    def _solution(self, ridge: float, first: int) -> tuple[Floats, Floats, Floats] | None:
+        """The weights (1 + features, outputs), the right-hand sides and the diagonal. Column `first` on is damped."""
+        size, diagonal = self.size, np.arange(first, self.size)
         system, moments = self.matrix[:size, :size].copy("F"), self.matrix[size:, :size].T
         system[diagonal, diagonal] += ridge
         lower, failed = linalg.lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
-        if failed or not np.isfinite(squares).all():
+        return (
+            None if failed else (linalg.lapack.dpotrs(lower, moments, lower=True)[0], moments, self.matrix.diagonal())
+        )
+
+    def solve(self, ridge: float, intercept: bool) -> Floats | None:
+        """The weights (outputs, 1 + features), or None if rounding may have moved the predictions too far."""
+        size, first = self.size, int(intercept)
+        solution = self._solution(ridge, first)
+        if solution is None or not np.isfinite(solution[2]).all():
             return None
-        weights = linalg.lapack.dpotrs(lower, moments, lower=True)[0]
+        weights, moments, squares = solution
         # Each entry is off by about eps times its size. The solve amplifies that by at most 1 / (2 √ridge).
         scaled = np.sqrt(squares[:size] @ weights**2) + np.sqrt(squares[size:])
         drift = _EPSILON * scaled * math.sqrt(squares[:size].sum() / ridge)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from millpond.arrays import Floats
+from millpond.runtime.device import current_device
 from millpond.training.statistics import Factor, Statistics
 
 _EPSILON = np.finfo(float).eps
@@ -35,7 +36,7 @@ class _Centred:
 class _Decomposed(_Centred):
     def __init__(self, factor: Factor, intercept: bool) -> None:
         super().__init__(factor, intercept)
-        left, self.values, self.right = np.linalg.svd(self.triangle)
+        left, self.values, self.right = (current_device() or np.linalg).svd(self.triangle)
         self.values[factor.rows - self.first :] = 0.0
         self.rotated = left.T @ self.projected
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.network import require_numbers
+from millpond.runtime.device import current_device, on_current_device
 from millpond.storage.tree import storable
 from millpond.training.lapack import fold_rows
 
@@ -47,11 +48,15 @@ class Factor:
         return Factor(outputs, self.triangle.copy("F"), self.projected[:, places], self.residual[places], self.rows)
 
     def add(self, rows: Floats, targets: Floats, *, triangular: bool = False) -> None:
-        if len(rows):
+        if not len(rows):
+            return
+        if (device := current_device()) is not None:
+            self.residual += device.fold_rows(self.triangle, self.projected, rows, targets)
+        else:
             rest = np.array(targets, float, order="F")
             fold_rows(self.triangle, self.projected, np.array(rows, float, order="F"), rest, triangular=triangular)
             self.residual += np.einsum("ij,ij->j", rest, rest)
-            self.rows += 0 if triangular else len(rows)
+        self.rows += 0 if triangular else len(rows)
 
     def absorb(self, other: "Factor") -> None:
         """Add the rows of a factor that has at least these outputs."""
@@ -89,7 +94,7 @@ class Statistics:
             raise ValueError(f"Rows {rows.shape} and targets {targets.shape} do not fit statistics of {self.shape}.")
         if weights is not None:
             roots = np.sqrt(weights)[:, None]
-            rows, targets = rows * roots, targets * roots
+            rows, targets = on_current_device(rows) * on_current_device(roots), targets * roots
         missing = np.isnan(targets)
         if not missing.any():
             self.complete.add(rows, targets)
