@@ -8,6 +8,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from millpond.arrays import Floats
+from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import (
     Choice,
     check_among,
@@ -167,6 +168,8 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
     def _recipe(self) -> Recipe:
         recipe = super()._recipe()
         readout = check_kind("readout", recipe.readout, Readout)
+        if isinstance(readout, OnlineReadout):
+            raise ValueError("A classifier solves its readout at once, so it takes no OnlineReadout.")
         for name, allowed in _FIXED_READOUT.items():
             check_among(f"For a classifier, the readout's {name}", getattr(readout, name), allowed)
         check_among("For a classifier, the search's per_patch", self._search().per_patch, (False,))
