@@ -23,12 +23,12 @@ def log_mae(errors: Floats) -> Floats:
 
 
 def log_mae_over_horizons(errors: Floats) -> Floats:
-    """`log_mae` averaged over the whole run and its first half, quarter and eighth.
+    """`log_mae` averaged over the whole run and its first third, ninth and twenty-seventh.
 
     Over one long horizon the mean of a chaotic series beats a forecast that was exact at first and then lost phase.
     """
     return np.asarray(
-        np.mean([log_mae(errors[..., : -(-errors.shape[-2] // part), :]) for part in (1, 2, 4, 8)], axis=0)
+        np.mean([log_mae(errors[..., : -(-errors.shape[-2] // part), :]) for part in (1, 3, 9, 27)], axis=0)
     )
 
 

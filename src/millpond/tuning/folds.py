@@ -17,8 +17,8 @@ MAX_FOLDS = 1000
 _Span = tuple[int, int]
 _USUAL_FOLDS = 4
 _LONGEST_USUAL_RUN = 150
-_LONG_RECORD = 1500  # From here on, a fifth of the rows is enough to score on.
-_STRETCHES = 12
+_LONG_RECORD = 6000  # From here on, a fifth of the rows is enough to score on.
+_STRETCHES = 24
 _RUNS = 24
 
 

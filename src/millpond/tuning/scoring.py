@@ -48,7 +48,7 @@ class HeldOut:
         """A function from readouts to their scores (readouts, runs). Lower is better."""
         if not len(self.starts):
             return lambda readouts: np.zeros((len(readouts), 0))
-        forecast = (self._closed_loop if self.task.forecasting else self._from_cold)(circuit, jobs)
+        forecast = self._closed_loop(circuit, jobs) if self.task.forecasting else self._from_cold(circuit, jobs)
         batch = max(1, _TAPE_VALUES // (self.rows.size * circuit.wiring.n_outputs))
         return lambda readouts: np.concatenate(
             [
@@ -69,6 +69,12 @@ class HeldOut:
             for each in (forecasts, mean, last)
         )
         return float(min(naive) - own)
+
+    def one_step_gains(self, circuit: Circuit, readouts: Floats, jobs: int) -> Floats:
+        """For each held-out row, how much smaller the first readout's squared one-step error is than the second's."""
+        errors = self._errors(self._from_cold(circuit, jobs, runs.open_loop)(readouts)[..., self.columns])
+        squares = (errors**2).mean(axis=-1).reshape(2, -1)[:, np.unique(self.rows, return_index=True)[1]]
+        return np.asarray(squares[1] - squares[0])
 
     def _closed_loop(self, circuit: Circuit, jobs: int) -> Callable[[Floats], Floats]:
         record, count = self.task.record, len(self.starts)
@@ -93,13 +99,15 @@ class HeldOut:
 
         return forecast
 
-    def _from_cold(self, circuit: Circuit, jobs: int) -> Callable[[Floats], Floats]:
+    def _from_cold(
+        self, circuit: Circuit, jobs: int, run: Callable[..., Floats] = runs.simulate
+    ) -> Callable[[Floats], Floats]:
         # Runs that follow each other share one start.
         opens = np.concatenate([[True], (self.leads[1:] >= self.stops[:-1]) | (self.starts[1:] < self.stops[:-1])])
         stretch, stops = np.cumsum(opens) - 1, self.stops[np.append(opens[1:], True)]
         record = self.task.record.excerpt(self.leads[opens], stops)
         rows = self.rows + (record.bounds[:-1] - self.leads[opens])[stretch, None]
-        return lambda readouts: runs.simulate(circuit, readouts, record, jobs)[:, rows]
+        return lambda readouts: run(circuit, readouts, record, jobs)[:, rows]
 
     def _score(self, forecasts: Floats) -> Floats:
         if callable(self.metric):

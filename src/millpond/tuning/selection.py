@@ -27,7 +27,6 @@ MAX_MEMBERS = 1000
 _SEARCH_WASHOUT = 200
 _LEAST_ROWS = 8
 _FINAL_TRIES = 4
-_SIGNIFICANT = 2.0  # Standard errors by which a forecaster must beat the naive forecast.
 
 
 @dataclass
@@ -121,18 +120,10 @@ def _train_ensemble(task: Task, recipe: Recipe, ensemble: int, longest_washout: 
     return Selection([first, *(member for member, _ in others)], [states, *(states for _, states in others)])
 
 
-def _is_no_better_than_naive(outcome: Outcome) -> bool:
-    """Among many candidates some win by luck. Structure has to show across the runs."""
-    if outcome.by_run is None or outcome.naive_by_run is None or len(outcome.by_run) < 2:
-        return False
-    gains = outcome.naive_by_run - outcome.by_run
-    return bool(gains.mean() <= _SIGNIFICANT * gains.std(ddof=1) / math.sqrt(len(gains)))
-
-
-def _attempts(task: Task, finalists: list[Outcome]) -> Iterator[tuple[Outcome, float]]:
+def _attempts(finalists: list[Outcome]) -> Iterator[tuple[Outcome, float]]:
     """What to train, in order: each finalist that passed so far, then the best with ever larger ridges."""
     best = finalists[0]
-    if task.forecasting and _is_no_better_than_naive(best):
+    if best.lucky:
         yield replace(best, gain=0.0), math.inf
     yield from ((each, each.recipe.readout.ridge) for each in finalists[:_FINAL_TRIES] if each is best or each.stable)
     yield from ((best, ridge) for ridge in best.larger_ridges[:_FINAL_TRIES])
@@ -152,7 +143,7 @@ def _train_finalists(task: Task, finalists: list[Outcome], validator: Validator,
             for each in selection.members
         )
 
-    for outcome, ridge in _attempts(task, finalists):
+    for outcome, ridge in _attempts(finalists):
         selection = _train_ensemble(task, outcome.recipe.with_ridge(ridge), ensemble, validator.washout, jobs)
         tried.append(replace(selection, score=outcome.score))
         if passes(selection, outcome.gain * outcome.stable):

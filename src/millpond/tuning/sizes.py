@@ -31,7 +31,7 @@ def _rows_per_step(task: Task) -> int:
 def search_size(task: Task) -> Size:
     inputs, rows = len(task.wiring.roles), len(task.record) * _rows_per_step(task)
     units = int(np.clip(min(25 * inputs, rows), 200 if rows >= 200 else 50, 500))
-    return Size(units, 1.5 * units, max(20 * units / _rows_per_step(task), 4000 if task.wiring.lanes == 1 else 1500))
+    return Size(units, 1.5 * units, max(16 * units / _rows_per_step(task), 3200 if task.wiring.lanes == 1 else 1500))
 
 
 def final_size(task: Task, recipe: Recipe) -> Size:

@@ -28,6 +28,7 @@ _COARSE_DECADES = np.array([-30, -26, -22, -18, -14, -11, -8, -6, -4, -2, 0])
 _REFINEMENTS = 2
 _VALUES_IN_A_RANGE = 12
 _FEW_RIDGES = 8  # Up to this many, damping the triangle for each costs less than decomposing it.
+_STANDARD_ERRORS = 2.5
 _STABILITY_TRIES = 8
 
 
@@ -51,13 +52,17 @@ class Outcome:
     score: float
     stable: bool = False
     gain: float = 0.0  # In decades of error, over the better of the mean and the last value.
-    by_run: Floats | None = None
-    naive_by_run: Floats | None = None  # At an infinite ridge.
+    lucky: bool = False  # Whether it beats an infinite ridge by no more than chance might.
     larger_ridges: tuple[float, ...] = ()  # To fall back on, best first.
 
     @property
     def rank(self) -> tuple[bool, float]:
         return not self.stable, self.score
+
+
+def _is_clear(gains: Floats) -> bool:
+    """Whether the mean gain stands well above its standard error, as it must when many candidates compete."""
+    return len(gains) < 2 or bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(len(gains)))
 
 
 def _label_rows(rows: int, trainings: list[tuple[range, ...]]) -> tuple[Ints, list[Ints]]:
@@ -118,16 +123,17 @@ class Validator:
         with solver_threads(circuit.features, jobs):
             ranked = self._rank_ridges(recipe.readout.ridge, circuit, score)
             best, stable, gain = self._first_stable(circuit, ranked, readouts[-1], jobs)
+            lucky = (
+                self.task.forecasting and math.inf in by_ridge and not _is_clear(by_ridge[math.inf] - by_ridge[best])
+            )
+            if lucky and best < math.inf:
+                # Memory of a few steps hardly shows in long runs, and shows plainly over many single steps.
+                pairs = zip(self.held_out, readouts, strict=True)
+                lucky = not _is_clear(
+                    np.hstack([each.one_step_gains(circuit, solver([best, math.inf]), jobs) for each, solver in pairs])
+                )
         larger = tuple(ridge for ridge in ranked if ridge > best)
-        return Outcome(
-            recipe.with_ridge(best),
-            float(by_ridge[best].mean()),
-            stable,
-            gain,
-            by_ridge[best],
-            by_ridge.get(math.inf),
-            larger,
-        )
+        return Outcome(recipe.with_ridge(best), float(by_ridge[best].mean()), stable, gain, lucky, larger)
 
     def _solvers(self, recipe: Recipe, circuit: Circuit, jobs: int) -> list[Callable[[list[float]], Floats]]:
         """For each fold, a function from ridges to readouts."""
