@@ -32,6 +32,13 @@ def test_tiny_and_very_sparse_reservoirs_of_signs_are_scaled(topology):
         assert radius(matrix) == pytest.approx(0.7, abs=1e-3)  # Repeated eigenvalues blur the dense solve.
 
 
+@pytest.mark.parametrize("connections", [1, 2, 3])
+def test_very_sparse_default_reservoirs_have_their_radius_and_build_at_any_size(connections):
+    for seed in range(4):
+        assert radius(recurrent(128, seed, connections=connections)) == pytest.approx(0.7, abs=1e-6)
+    assert drawn(layer(7000, connections=connections))[0].recurrent.nnz == 7000 * connections
+
+
 def test_the_radius_of_matrices_that_defeat_power_iteration():
     rng = np.random.default_rng(0)
     rotation, chain = np.linalg.qr(rng.normal(size=(150, 150)))[0], np.triu(rng.normal(size=(150, 150)))
@@ -73,8 +80,8 @@ def test_connections_and_density_count_the_weights_of_each_unit(topology):
 
 
 def test_shifts_neither_split_the_graph_nor_make_it_periodic():
-    for seed in range(30):
-        links = TOPOLOGIES["shifted"](12, 2, np.random.default_rng(seed))
+    for seed in range(200):
+        links = TOPOLOGIES["shifted"](12, 5, np.random.default_rng(seed))
         assert connected_components(links, connection="strong")[0] == 1
         assert np.linalg.matrix_power(dense(links), 12).all()
 

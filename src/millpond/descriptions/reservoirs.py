@@ -31,7 +31,8 @@ class Reservoir(Description):
     topology
         "shifted" (random cyclic shifts that all units share; the fastest), "random", "small_world", "scale_free",
         "ring", "ring_with_jumps", "delay_line", "orthogonal" or "dense"; or an array, a NetworkX graph, or a
-        function `(units, rng)` that returns either. A pattern of ones receives random weights.
+        function `(units, rng)` that returns either. A pattern of ones receives random weights. With 2 to 4
+        connections, "shifted" is "random".
     distribution
         Of the weights: "uniform", "normal" or "sign" (±1). "auto" is uniform, or ±1 along rings and lines.
     weights, bias

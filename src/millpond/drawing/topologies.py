@@ -10,6 +10,7 @@ from scipy import sparse
 from millpond.arrays import Ints, Matrix
 
 _REWIRED = 0.1
+_LEAST_SHIFTS = 5
 
 
 def pattern(columns: Ints, width: int) -> Matrix:
@@ -26,6 +27,9 @@ def _undirected(first: Ints, second: Ints, units: int) -> Matrix:
 
 def shifted(units: int, connections: int, rng: Generator, width: int | None = None) -> Matrix:
     """Unit i reads i + s for a few random shifts s, which makes W r a few contiguous multiply-adds."""
+    if 1 < connections < _LEAST_SHIFTS and width is None:
+        # Fewer shifts make a lattice of low dimension, whose eigenvalues crowd too closely to find the largest.
+        return random(units, connections, rng)
     width = width or units
     shifts = rng.choice(width, min(connections, width), replace=False)
     # A factor common to the size and the shifts' differences would split the graph or make it periodic.
