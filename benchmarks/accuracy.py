@@ -120,7 +120,7 @@ TASKS = {
     "ks100": partial(
         kuramoto_sivashinsky,
         **{"length": 100, "points": 128, "lyapunov": 0.09, "rows": 6000},
-        model=lambda: ESNForecaster(Reservoir(3000), patches=Patches(4, 8)),
+        model=lambda: ESNForecaster(Reservoir(4000), patches=Patches(4, 8)),
     ),
     "silverbox": silverbox,
     "no-structure": no_structure,

@@ -32,6 +32,8 @@ class HeldOut:
         length = int((stops - starts).max())
         rows = np.minimum(starts[:, None] + np.arange(length), stops[:, None] - 1)
         beyond = (starts[:, None] + np.arange(length) >= stops[:, None])[..., None]
+        if record.weights is not None:
+            beyond = beyond | (record.weights[rows] == 0)[..., None]
         truth = np.where(beyond, np.nan, record.targets[rows][..., self.columns])
         useful = ~np.isnan(truth).all(axis=(1, 2))
         self.starts, self.stops, self.rows, self.truth = (

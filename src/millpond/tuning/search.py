@@ -88,10 +88,12 @@ class SeedSearch:
 
     def _sizes(self, recipe: Recipe) -> tuple[Size, Size]:
         """For the search and for the finals. A named strategy is carried out on the problem as it is."""
-        full = final_size(self.task, recipe)
-        if self.validation.strategy == "auto":
-            return search_size(self.task), full
-        return (Size(full.units, math.inf, math.inf),) * 2
+        reduced, full = search_size(self.task), final_size(self.task, recipe, bool(self.space.dimensions))
+        if self.validation.strategy != "auto":
+            return (Size(full.units, math.inf, math.inf),) * 2
+        if any("units" in name for name in self.space.users):  # Sizes that are compared cannot be shrunk.
+            return replace(reduced, most_units=math.inf), replace(full, most_units=math.inf)
+        return reduced, full
 
     def _has_time(self) -> bool:
         return time.monotonic() < self.deadline

@@ -13,7 +13,8 @@ from millpond.training.task import Task
 
 _FEW_INPUTS = 8
 _STRETCHES = 4
-_LARGEST_VALIDATED = 4000  # Units. Beyond this the decomposition alone would take minutes.
+# The most units that are validated: of a reservoir that is searched, and of one whose ridge alone is open.
+_LARGEST_FINALIST, _LARGEST_ALONE = 1200, 2500
 _FULL_FIT_COST = 5e11  # Rows times units squared: some ten seconds on two cores.
 
 
@@ -34,14 +35,15 @@ def search_size(task: Task) -> Size:
     return Size(units, 1.5 * units, max(16 * units / _rows_per_step(task), 3200 if task.wiring.lanes == 1 else 1500))
 
 
-def final_size(task: Task, recipe: Recipe) -> Size:
+def final_size(task: Task, recipe: Recipe, searched: bool) -> Size:
     """Low-dimensional dynamics gain little beyond 500 units. Wide inputs and long mappings keep gaining."""
     rows, few = len(task.record) * _rows_per_step(task), len(task.wiring.roles) <= _FEW_INPUTS
     affordable = (_FULL_FIT_COST / len(task.record) / task.wiring.lanes) ** 0.5
-    units = min((500 if task.forecasting else 1000) if few else 2000, max(500, rows // 8), affordable, 2 * rows)
+    units = min((500 if task.forecasting else 1000) if few else 2000, max(500, rows // 4), affordable, 2 * rows)
     units = max(int(units) // 50 * 50, search_size(task).units)
-    actual = min(total_units(sized(recipe, Size(units, np.inf, 0)).reservoir) // _copies(recipe), _LARGEST_VALIDATED)
-    return Size(units, _LARGEST_VALIDATED, max(max(20_000, 15 * actual) / _rows_per_step(task), 3000))
+    most = max(units, _LARGEST_FINALIST if searched else _LARGEST_ALONE)
+    actual = min(total_units(sized(recipe, Size(units, np.inf, 0)).reservoir) // _copies(recipe), most)
+    return Size(units, most, max(max(20_000, 15 * actual) / _rows_per_step(task), 3000))
 
 
 def _copies(recipe: Recipe) -> int:

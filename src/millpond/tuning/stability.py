@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from millpond.arrays import Floats
+from millpond.arrays import Floats, Ints
 from millpond.engine import runs
 from millpond.network import NOWHERE, Circuit
 from millpond.training.task import Task
 
 _MARGIN = 0.5  # How far beyond the data a skilful forecaster may go, as a share of the data's range.
-_WIDE_MARGIN = 10.0  # The same for any other.
+_WIDE_MARGIN = 1.0  # The same for any other.
+_LOOKED_AT = 5000  # Rows per run, in the search for an extreme start.
 _LEAST_SPREAD = 0.5
 _CLEAR_GAIN = 0.6  # In decades of error.
 
@@ -21,6 +22,13 @@ class FreeRun(NamedTuple):
 
 
 SHORT, LONG = FreeRun(3, 1200), FreeRun(12, 2500)
+
+
+def _most_extreme(task: Task, starts: Ints, lengths: Ints) -> Ints:
+    """Where in each stretch the series lies furthest from its mean. A model has seen least of what follows."""
+    shift, scale = (each[task.wiring.n_given :] for each in task.moments.normalization("std"))
+    stretches = (task.record.fed[start : start + min(n, _LOOKED_AT)] for start, n in zip(starts, lengths, strict=True))
+    return np.array([np.abs((rows - shift) / scale).max(axis=1).argmax() for rows in stretches])
 
 
 def runs_freely(
@@ -40,6 +48,7 @@ def runs_freely(
     sequences = usable[np.linspace(0, len(usable) - 1, count).astype(int)]
     first, lengths = record.bounds[sequences], record.lengths[sequences]
     offsets = washout + (lengths - washout) * np.arange(count) // count
+    offsets += _most_extreme(task, first + offsets, np.maximum((lengths - washout) // count, 1))
     states = runs.warm(circuit, record, first + offsets - washout, first + offsets, jobs)
     # Covariates, and the neighbours of a lone patch, come round again when their sequence ends.
     rows = first[:, None] + (offsets[:, None] + np.arange(1 + steps)) % lengths[:, None]
