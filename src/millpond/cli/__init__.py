@@ -11,7 +11,8 @@ import typer
 
 from millpond.cli.options import with_groups
 
-COMMANDS = ("forecast", "fit", "predict", "backtest", "info", "export", "builder")
+COMMANDS: tuple[str, ...] = ("forecast", "fit", "predict", "backtest", "info", "export", "builder")
+COMMANDS += ("summarize", "agree", "contribute", "merge")
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -22,11 +22,9 @@ def fit(
     """Fit and save a forecaster, or a map from --inputs to outputs."""
     if inputs and (roles.covariates or roles.past_covariates or settings.season):
         raise ValueError("--inputs fits a map from inputs to outputs, which takes no covariates or seasons.")
-    if model.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".npy") or str(model) == "-":
-        raise ValueError(f"Cannot save a model as {model}. Use a name such as model.esn.")
     from millpond.cli import dataset, models, outputs
 
-    outputs.check_paths([model], [file])
+    outputs.check_saving(model, [file])
     data = dataset.read_dataset(
         dataset.open_table(file, reading), replace(roles, covariates=inputs or roles.covariates)
     )

@@ -43,8 +43,8 @@ def fit_forecaster(data: Dataset, horizon: int, settings: Settings, levels: str 
 
 def fit_regressor(data: Dataset, settings: Settings) -> tuple[Any, list[str]]:
     with data.table.naming_file():
-        rows = _sequences(data)
-        tables = [_cut(data, names, rows) for names in (data.known, data.targets)]
+        rows = sequence_rows(data)
+        tables = [cut(data, names, rows) for names in (data.known, data.targets)]
         model = millpond.ESNRegressor(**_common(settings)).fit(*tables)
     inputs, targets = ([part.to_numpy() for part in each] for each in tables)
     return model, [describe(model), *holdout.check_regressor(model, inputs, targets, data.targets)]
@@ -53,13 +53,13 @@ def fit_regressor(data: Dataset, settings: Settings) -> tuple[Any, list[str]]:
 def predict(model: Any, data: Dataset) -> pl.DataFrame:
     """The ids, the time and the outputs, in the file's order of rows."""
     with data.table.naming_file():
-        rows = _sequences(data)
-        found = model.predict([part.to_numpy() for part in _cut(data, data.known, rows)])
+        rows = sequence_rows(data)
+        found = model.predict([part.to_numpy() for part in cut(data, data.known, rows)])
     values = np.concatenate([np.asarray(part) for part in found])[np.argsort(np.concatenate(rows))]
     return pl.DataFrame([*data.frame.select(*data.id, *[data.time] * bool(data.time)), *as_frame(values, model)])
 
 
-def _cut(data: Dataset, names: list[str], rows: list[np.ndarray]) -> list[pl.DataFrame]:
+def cut(data: Dataset, names: list[str], rows: list[np.ndarray]) -> list[pl.DataFrame]:
     columns = pl.DataFrame([data.frame[name].cast(pl.Float64) for name in names])
     return [columns[own] for own in rows]
 
@@ -69,7 +69,7 @@ def as_frame(values: np.ndarray, model: Any) -> pl.DataFrame:
     return pl.DataFrame(values, output_names(model) or [f"column{i + 1}" for i in range(values.shape[1])], orient="row")
 
 
-def _sequences(data: Dataset) -> list[np.ndarray]:
+def sequence_rows(data: Dataset) -> list[np.ndarray]:
     """Each sequence's rows in order of time, once the inputs are known to be complete."""
     for name in data.known:
         column = data.frame[name]

@@ -17,6 +17,7 @@ Output = Annotated[
 ]
 Levels = Annotated[str | None, Option(metavar="80,95", help="The intervals' levels in percent, or none.")]
 Names = list[str] | None
+AllowFewRows = Annotated[bool, Option("--allow-few-rows", help="Write the file even if it reveals the rows.")]
 
 
 def _columns(help: str) -> Any:

@@ -27,6 +27,13 @@ def check_paths(outputs: list[Path | None], inputs: list[Path | None]) -> None:
         taken.append(path)
 
 
+def check_saving(path: Path, inputs: list[Path | None], what: str = "a model", suffix: str = ".esn") -> None:
+    """`check_paths` for a model or another of millpond's own files, which must not take a table's name."""
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".npy") or str(path) == "-":
+        raise ValueError(f"Cannot save {what} as {path}. Use a name such as {path.stem}{suffix}.")
+    check_paths([path], inputs)
+
+
 def check_table_name(path: Path | None) -> None:
     if path and path.suffix.lower() in (".esn", ".png", ".pdf", ".svg", ".xls", ".json", ".py"):
         raise ValueError(f"Cannot write a table to {path}. Use .csv, .tsv, .parquet, .xlsx or .npy.")

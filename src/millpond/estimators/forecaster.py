@@ -167,6 +167,9 @@ class ESNForecaster(LiveForecaster):
                 return observed[:0]
             plain_output = is_identity(Space(recipe, 1).middle().readout.activation)
             return observed[may_drift(outline(series.values))[observed] & plain_output]
+        return self._listed_differences(form, observed)
+
+    def _listed_differences(self, form: Form, observed: Ints) -> Ints:
         if isinstance(self.difference, bool | np.bool_):
             return observed if self.difference else observed[:0]
         differenced = channel_numbers("difference", self.difference, form)
