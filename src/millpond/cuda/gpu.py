@@ -1,7 +1,10 @@
 """The GPU itself: its memory, its size, and launching on it. Under the simulator, torch's CPU device stands in."""
 
+import sys
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,17 @@ def _require_gpu() -> None:
     else:
         return
     raise RuntimeError(f'device="cuda" needs an NVIDIA GPU, and {cause}. Or use set_params(device="cpu").')
+
+
+@contextmanager
+def _switching_eagerly() -> Iterator[None]:
+    """The simulator polls its threads, and would wait out one of Python's time slices at every barrier."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 class Gpu:
@@ -71,7 +85,8 @@ class Gpu:
             flat = [[(each if each.numel() else each.new_zeros(1)).view(-1) for each in group] for group in tensors]
             configured = kernel[blocks, threads, 0, 8 * threads]
             if SIMULATED:
-                configured(*(tuple(each.numpy().data for each in group) for group in flat), *numbers)
+                with _switching_eagerly():
+                    configured(*(tuple(each.numpy().data for each in group) for group in flat), *numbers)
                 return
             # Torch and Numba may be on different streams. A launch is long, so waiting on both sides costs little.
             with torch.cuda.device(0), cuda.gpus[0]:

@@ -5,7 +5,8 @@ loads are contiguous. Within an instruction no thread reads what another writes,
 branch around a barrier depends only on the task, so all threads of a block take it alike.
 
 A task's memory is in global memory, so it has no size limit and outlasts a launch. Only the weights are too large
-for the first-level cache; they are loaded past it, which leaves it to the states and the instructions.
+for the first-level cache; they are loaded past it, which leaves it to the states and the instructions. The inner loops are
+`while` loops because Numba's `range` costs more instructions than most of their bodies.
 """
 
 from typing import Any
@@ -56,6 +57,15 @@ def _read(op: Any, memory: Any, indices: Any, affine: Any, given: Any, fed: Any,
 
 
 @inlined
+def _add_lines(value: float, weight: Any, source: Any, index: Any, stride: int, lines: int) -> float:
+    """Add a weight from each of some lines of a tile, times the element of `source` that its index names."""
+    while lines > 0:
+        value += load_past_cache(weight, 0) * source[index[0]]
+        weight, index, lines = pointer(weight, TILE), pointer(index, stride), lines - 1
+    return value
+
+
+@inlined
 def _gather(op: Any, memory: Any, indices: Any, weights: Any) -> None:
     """Each row is in one tile, so no two threads add to the same target."""
     target, lane, starts = pointer(memory, op[1]), pointer(memory, op[3]), pointer(indices, op[TILE_STARTS])
@@ -64,10 +74,8 @@ def _gather(op: Any, memory: Any, indices: Any, weights: Any) -> None:
         tile, place = row >> _TILE_BITS, row & (TILE - 1)
         first, length = starts[tile], starts[tile + 1] - starts[tile]
         index = pointer(indices, op[4] + first * TILE + tile * (TILE + 1) + 1 + place)
-        weight, value = pointer(weights, op[5] + first * TILE + place), 0.0
-        for j in range(length):
-            value += load_past_cache(weight, j * TILE) * lane[index[j * TILE]]
-        target[index[length * TILE]] += value
+        weight = pointer(weights, op[5] + first * TILE + place)
+        target[index[length * TILE]] += _add_lines(0.0, weight, lane, index, TILE, length)
         row += cuda.blockDim.x
 
 
@@ -78,24 +86,17 @@ def _update(op: Any, memory: Any, indices: Any, weights: Any) -> None:
     unit, first_weight = cuda.threadIdx.x, pointer(weights, op[5])
     while unit < units:
         tile, place = unit >> _TILE_BITS, unit & (TILE - 1)
-        index, weight = (
-            pointer(sources, columns + tile * (diagonals + 1)),
-            pointer(first_weight, starts[tile] * TILE + place),
-        )
-        value = 0.0 if start == NONE else memory[start + unit]
-        for j in range(columns):
-            value += load_past_cache(weight, j * TILE) * lane[sources[j]]
-        weight, shifted = pointer(weight, columns * TILE), pointer(lane, place)
-        for j in range(diagonals):
-            value += load_past_cache(weight, j * TILE) * shifted[index[j]]
+        index = pointer(sources, columns + tile * (diagonals + 1))
+        weight = pointer(first_weight, starts[tile] * TILE + place)
+        value = _add_lines(0.0 if start == NONE else memory[start + unit], weight, lane, sources, 1, columns)
+        weight = pointer(weight, columns * TILE)
+        value = _add_lines(value, weight, pointer(lane, place), index, 1, diagonals)
         weight, code = pointer(weight, diagonals * TILE), index[diagonals]
         if code == MIXED:
             code, weight = int(load_past_cache(weight, 0)), pointer(weight, TILE)
-        if old == NONE:
-            target[unit] = activate(code, value)
-        else:
-            leak = load_past_cache(weight, 0)
-            target[unit] = (1.0 - leak) * memory[old + unit] + leak * activate(code, value)
+        leak = 1.0 if old == NONE else load_past_cache(weight, 0)  # It arrives while the activation is worked out.
+        value = activate(code, value)
+        target[unit] = value if old == NONE else (1.0 - leak) * memory[old + unit] + leak * value
         unit += cuda.blockDim.x
 
 
@@ -124,9 +125,11 @@ def _readout(op: Any, features: Any, readout: Any, sums: Any, group_bits: int) -
     while first < outputs:
         output, value = first + (thread >> group_bits), 0.0
         weight = pointer(readout, op[4] + min(output, outputs - 1) * (intercept + TILE))
-        if output < outputs:
-            for j in range((count - place + group - 1) >> group_bits):
-                value += weight[place + j * group] * features[place + j * group]
+        terms = (count - place + group - 1) >> group_bits if output < outputs else 0
+        own, feature = pointer(weight, place), pointer(features, place)
+        while terms > 0:
+            value += own[0] * feature[0]
+            own, feature, terms = pointer(own, group), pointer(feature, group), terms - 1
         bits = group_bits
         while bits > 0:
             # The threads that go on read only the sums of those that drop out, which are never written again.
@@ -135,8 +138,9 @@ def _readout(op: Any, features: Any, readout: Any, sums: Any, group_bits: int) -
                 sums[thread] = value
             cuda.syncthreads()
             if place < 1 << bits:
-                for j in range(1, fan):
-                    value += sums[thread + (j << bits)]
+                while fan > 1:
+                    fan -= 1
+                    value += sums[thread + (fan << bits)]
         if place == 0 and output < outputs:
             features[op[1] + output] = activate(op[5], value + weight[intercept])
         first += cuda.blockDim.x >> group_bits
@@ -165,8 +169,9 @@ def _steps(pools: Any, data: Any, tasks: Any, sizes: Any, task: int, first: int,
     indices, weights, sums = pointer(index_pool, 0), pointer(weight_pool, 0), cuda.shared.array(0, float64)
     bounds = pointer(lane_starts, lane)
     for step in range(first, min(stop, plan[STEPS])):
-        for at in range(bounds[0], bounds[1]):
-            op = pointer(ops, at * OPERANDS)
+        at, end = bounds[0], bounds[1]
+        while at < end:
+            op, at = pointer(ops, at * OPERANDS), at + 1
             kind = op[0]
             if kind == UPDATE:
                 _update(op, memory, indices, weights)
@@ -206,7 +211,7 @@ def advance_apart(pools: Any, data: Any, tasks: Any, sizes: Any, count: int, fir
 
 
 def advance_together(pools: Any, data: Any, tasks: Any, sizes: Any, count: int, first: int, stop: int) -> None:
-    """For patches in closed loop. The whole grid meets after each step, so all its blocks must fit on the GPU at once."""
+    """For patches in closed loop. The grid meets after each step, so all its blocks must fit on the GPU at once."""
     grid = cuda.cg.this_grid()
     for step in range(first, stop):
         task = cuda.blockIdx.x
