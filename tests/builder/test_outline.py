@@ -18,8 +18,9 @@ def witnessed(monkeypatch):
     """Records each validator that scores a candidate, and each regression that is run."""
     seen = {"validators": [], "regressions": []}
     for cls, method, name in ((Validator, "evaluate", "validators"), (Regression, "reduce", "regressions")):
+        original = getattr(cls, method)
 
-        def spy(self, *arguments, original=getattr(cls, method), name=name, **options):
+        def spy(self, *arguments, original=original, name=name, **options):
             seen[name].append(self)
             return original(self, *arguments, **options)
 
