@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+import millpond
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```python\b[^\n]*\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 PAGES = [
@@ -49,3 +51,8 @@ def test_an_example_runs(script, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script)])
     with skipping_absent_extras():
         runpy.run_path(str(script), run_name="__main__")
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = re.findall(r"^::: millpond\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    assert set(dir(millpond)) <= set(listed)
