@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from stored_cases import FORECASTERS, forecaster, mapping, regressor, reservoir, waves
 
-from millpond import Readout, Search
+from millpond import ESNClassifier, Readout, Search
 from millpond.estimators import sources
 
 
@@ -76,6 +76,12 @@ def test_a_search_chooses_as_in_memory(validation, tmp_path, small_windows):
     stored, plain = (forecaster(**options).fit(each) for each in (mapped(tmp_path / "a.npy", series), series))
     assert stored.best_params_["difference"] == plain.best_params_["difference"] == [0, 1]
     assert_allclose(stored.forecast(10), plain.forecast(10), atol=1e-6)
+
+
+def test_a_classifier_fits_as_in_memory(store):
+    X = np.random.default_rng(0).normal(size=(200, 15, 2))
+    model, y = ESNClassifier(reservoir(), representation="mean+model", bidirectional=True), X[:, :, 0].sum(axis=1) > 0
+    assert_allclose(model.fit(store(X), y).predict_proba(X), model.fit(X, y).predict_proba(X), atol=1e-9)
 
 
 def test_a_bad_value_is_named_by_its_row(store):

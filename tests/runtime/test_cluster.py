@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 from stored_cases import FORECASTERS, deep_and_mixed, forecaster, mapping, regressor, reservoir, waves
 
-from millpond import Patches, Search
+from millpond import ESNClassifier, Patches, Search
 from millpond.engine import spreading
 from millpond.estimators import sources
 from millpond.runtime import cluster, progress
@@ -60,6 +60,16 @@ def test_fifty_unequal_sequences_in_memory_with_a_deep_mixed_reservoir(both):
     X, y = zip(*(mapping(30 + 7 * seed, seed) for seed in range(50)), strict=True)
     model = regressor(reservoir=deep_and_mixed(), noise=0.01)
     assert_allclose(*both(lambda _: model.fit(list(X), list(y)).predict(X[0])), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(120,), (120, 15)], ids=["per sequence", "per step"])
+def test_a_classifier_and_its_seeds(both, shape):
+    X, y = np.random.default_rng(0).normal(size=(120, 15, 2)), np.random.default_rng(1).integers(3, size=shape)
+    model = ESNClassifier(
+        reservoir(), representation="auto" if shape[1:] else "mean", search=Search(seeds=2), washout=2
+    )
+    assert_allclose(*both(lambda store: model.fit(store(X), y).predict_proba(X), lambda x: da.from_array(x, 50)))
+    assert len(both.answers) == 6
 
 
 def test_a_persisted_stack(both):

@@ -178,6 +178,13 @@ def stored_record(passages: list[Passage]) -> Record:
     return Record(given, fed, targets, whole.bounds, known_gaps=False)
 
 
+def record_of(given: list[Any]) -> Record:
+    """`Record.of` inputs alone, which may be stored."""
+    if not any_stored(given):
+        return Record.of(given)
+    return stored_record([Passage((rows,), lambda rows: Record.of([rows])) for rows in given])
+
+
 def part_of(record: Record, start: int, stop: int) -> Record:
     """Rows `start` to `stop` of any record, unread and uncopied, with the sequences that they touch."""
     first, last = record.sequence_of(np.array([start, stop - 1])).tolist()

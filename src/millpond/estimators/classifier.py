@@ -21,6 +21,7 @@ from millpond.descriptions.options import (
 from millpond.descriptions.readout import Readout
 from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record
+from millpond.engine.stored import record_of
 from millpond.errors import DivergenceError
 from millpond.estimators.base import TunedEstimator
 from millpond.estimators.devices import on_its_device
@@ -30,7 +31,7 @@ from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
 from millpond.training.classification import ClassReadout, Examples
 from millpond.training.pooling import POOLS
-from millpond.training.task import Task
+from millpond.training.stored_moments import input_task
 from millpond.tuning.class_selection import select_classes
 from millpond.tuning.class_validator import View
 
@@ -58,7 +59,7 @@ class Classification:
 
     def examples(self, X: Any, y: Any, sample_weight: Any = None, class_weight: Any = None) -> Examples:
         """More data in this model's channels and classes, of which it may lack some."""
-        data = read_sequences(X).like(self.inputs, "ESNClassifier")
+        data = read_sequences(X, lazily=True).like(self.inputs, "ESNClassifier")
         labels = Labels.of(y, data, self.per_step)
         codes = labels.places_in(self.classes)
         if (codes < 0).any():
@@ -69,7 +70,7 @@ class Classification:
 def _examples(data: Data, labels: Labels, sample_weight: Any, class_weight: Any) -> Examples:
     weights = example_weights(sample_weight, data, labels)
     weights = weights * labels.class_weights(class_weight, weights)[labels.codes]
-    return Examples(Record.of(data.sequences), labels.codes, weights, len(labels.classes), labels.per_step)
+    return Examples(record_of(data.sequences), labels.codes, weights, len(labels.classes), labels.per_step)
 
 
 def _options(value: Any) -> tuple[Any, ...]:
@@ -154,13 +155,13 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
     @on_its_device
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on sequences of any lengths. `y` has a label for each sequence, or a series of labels for each."""
-        data = read_sequences(X)
+        data, jobs = read_sequences(X, lazily=True), count_jobs(self.n_jobs)
         labels = Labels.of(y, data).require_classes()
         examples = _examples(data, labels, sample_weight, self.class_weight)
         temperature = "auto" if is_auto(self.temperature) else check_number("temperature", self.temperature, above=True)
         options = (self._recipe(), self._views(labels.per_step), temperature, self._search(), self.ensemble)
         with self._progress():
-            selection = select_classes(Task.mapping(examples.record), examples, *options, count_jobs(self.n_jobs))
+            selection = select_classes(input_task(examples.record, jobs), examples, *options, jobs)
         model = Classification(tuple(selection.members), data.form, labels.classes, selection.temperature)
         self.__dict__.update(model_=model, trials_=selection.trials, validation_score_=selection.score)
         return self

@@ -14,11 +14,11 @@ from millpond.descriptions.options import check_number
 from millpond.estimators.inputs import Data, read
 
 
-def read_sequences(X: Any) -> Data:
+def read_sequences(X: Any, lazily: bool = False) -> Data:
     """Like `read`. A column of arrays, as a table or NumPy keeps ragged data, is a list of sequences."""
     if getattr(X, "dtype", None) == object and X.ndim == 1 and len(X) and np.ndim(next(iter(X))):  # noqa: E721
         X = [np.asarray(item) if isinstance(item, list) else item for item in X]
-    return read(X, "X")
+    return read(X, "X", lazily=lazily)
 
 
 def _is_series(item: Any) -> bool:

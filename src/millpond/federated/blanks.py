@@ -106,7 +106,7 @@ def _blank_classifier(estimator: ESNClassifier, summaries: list[Summary], drawn:
     if len(classes) < 2:
         raise ValueError(f"The owners have one class between them, {classes[0]}; at least two are needed.")
     if estimator.class_weight is not None:
-        totals = np.concatenate([each.class_totals for each in summaries])  # type: ignore[misc]
+        totals = np.concatenate([each.class_totals for each in summaries])
         factors = Labels(classes, codes, first.per_step).class_weights(estimator.class_weight, totals)
         estimator.class_weight = dict(zip(classes, factors.tolist(), strict=True))
     if is_auto(estimator.representation) and not first.per_step:

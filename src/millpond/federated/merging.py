@@ -56,7 +56,7 @@ class Pool:
         self.classifies, self.intercept = isinstance(self.blank, ESNClassifier), self.first.recipe.readout.intercept
         with self.threads():
             self.totals = [merged(list(own)) for own in zip(*(each.statistics for each in self.owners), strict=True)]
-        self.scales = [column_scales(total) if self.classifies else None for total in self.totals]
+        self.scales: list[Any] = [column_scales(total) if self.classifies else None for total in self.totals]
 
     def threads(self) -> Any:
         return solver_threads(self.first.weights.shape[2], count_jobs(self.blank.n_jobs))

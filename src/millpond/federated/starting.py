@@ -21,13 +21,11 @@ _SANE = 1.0  # An error, in standard deviations.
 
 
 def with_damped_start(trained: Trained, statistics: Statistics, rows: float, moments: Moments) -> Trained:
-    circuit, recipe = trained.circuit, trained.recipe
+    circuit, recipe, intercept = trained.circuit, trained.recipe, bool(trained.recipe.readout.intercept)
     ridges = [rows * each for each in _RIDGES_PER_ROW if rows * each > recipe.readout.ridge]
     if not (recipe.washout and ridges):
         return trained
-    readouts = np.array(
-        [trained.weights, *(solve(statistics, each, recipe.readout.intercept)[None] for each in ridges)]
-    )
+    readouts = np.array([trained.weights, *(solve(statistics, each, intercept)[None] for each in ridges)])
     record = made_up_record(moments.mean, moments.deviation, circuit.wiring.n_given, recipe.washout, _TRIALS)
     warm = np.roll(runs.last_states(circuit, record), 1, axis=0)
     gaps = runs.open_loop(circuit, readouts, record) - runs.open_loop(circuit, readouts, record, initial=warm)

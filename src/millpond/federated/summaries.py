@@ -9,6 +9,7 @@ from sklearn.base import clone
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_kind, is_auto
 from millpond.engine.record import Record
+from millpond.engine.stored import record_of
 from millpond.estimators.classifier import ESNClassifier
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.framing import Framing
@@ -19,6 +20,7 @@ from millpond.federated.messages import LEAST_ROWS, Message, too_few
 from millpond.network import Wiring
 from millpond.runtime.threads import count_jobs
 from millpond.training.moments import Moments
+from millpond.training.stored_moments import input_task
 from millpond.training.task import Task
 
 ESTIMATORS = (ESNRegressor, ESNForecaster, ESNClassifier)
@@ -96,8 +98,8 @@ class Summary(Message):
         observed, levels = self.framing.observed, self.wiring.n_given + self.framing.width
         wanted = observed[:0] if is_auto(estimator.difference) else estimator._listed_differences(self.inputs, observed)
         framing, kept = self.framing.differencing(wanted), np.r_[:levels, levels + np.searchsorted(observed, wanted)]
-        wired = {"framing": framing, "wiring": framing.wiring(), "increment_bases": framing._bases(observed)}
-        return replace(self, moments=_chosen(self.moments, kept), **wired)
+        moments, bases = _chosen(self.moments, kept), framing._bases(observed)
+        return replace(self, moments=moments, framing=framing, wiring=framing.wiring(), increment_bases=bases)
 
     def task(self, record: Record, moments: Moments) -> Task:
         return Task(record, self.wiring, moments, self.framing is not None, self.independent, self.increment_bases)
@@ -139,8 +141,8 @@ def _of_series(estimator: ESNForecaster, y: Any, X: Any = None, *, parameters: A
 
 
 def _of_classes(estimator: ESNClassifier, X: Any, y: Any, sample_weight: Any = None) -> Summary:
-    data = read_sequences(X)
+    data = read_sequences(X, lazily=True)
     labels = Labels.of(y, data)
     totals = np.bincount(labels.codes, example_weights(sample_weight, data, labels))
-    task = Task.mapping(Record.of(data.sequences))
+    task = input_task(record_of(data.sequences), count_jobs(estimator.n_jobs))
     return _summary(estimator, task, data.form, classes=labels.classes, class_totals=totals, per_step=labels.per_step)

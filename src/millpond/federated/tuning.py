@@ -14,7 +14,7 @@ from millpond.federated.summaries import ESTIMATORS
 
 
 def _per_step(X: Any, y: Any, sample_weight: Any = None) -> bool:
-    return Labels.of(y, read_sequences(X)).per_step
+    return Labels.of(y, read_sequences(X, lazily=True)).per_step
 
 
 def tune(estimator: Any, *data: Any, **options: Any) -> Any:

@@ -3,7 +3,10 @@
 The standardisation follows from the `Statistics`, so merged statistics give the readout of the pooled data.
 """
 
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg
@@ -11,15 +14,17 @@ from scipy import linalg
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record
+from millpond.engine.spreading import is_for_cluster
+from millpond.engine.stored import part_of
 from millpond.network import Circuit, require_numbers
-from millpond.runtime import progress
+from millpond.runtime import cluster, progress
 from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import solver_threads
 from millpond.storage.tree import storable
 from millpond.training.representation import Representation
 from millpond.training.ridge import solve
 from millpond.training.rows import UNUSED, after_washout
-from millpond.training.statistics import Statistics
+from millpond.training.statistics import Statistics, merged
 
 _FEWER_FEATURES = "Use fewer units or a shorter representation."
 
@@ -36,6 +41,15 @@ class Examples:
 
     def indicators(self, rows: slice | Ints = slice(None)) -> Floats:
         return (self.codes[rows, None] == np.arange(self.classes)).astype(float)
+
+    def split(self, count: int) -> Iterator["Examples"]:
+        """At most `count` runs of whole sequences, of about equal length."""
+        bounds = self.record.bounds
+        edges = np.unique(np.searchsorted(bounds, np.linspace(0, bounds[-1], count + 1))).tolist()
+        for first, stop in pairwise(edges):
+            own = slice(bounds[first], bounds[stop]) if self.per_step else slice(first, stop)
+            part = part_of(self.record, int(bounds[first]), int(bounds[stop]))
+            yield replace(self, record=part, codes=self.codes[own], weights=self.weights[own])
 
     def after(self, washout: int) -> "Examples":
         """With no weight on the steps of the washout."""
@@ -88,6 +102,11 @@ def class_statistics(representation: Representation, examples: Examples, jobs: i
     """All that `solve_classes` needs of the examples."""
     size, examples = 1 + representation.width, examples.after(representation.washout)
     require_memory(40.0 * size**2, f"Training a readout on {size:,} features", _FEWER_FEATURES)
+    record = examples.record
+    extra_cost = size**2 / 4 * len(examples.codes) / len(record)
+    if len(record.lengths) > 1 and is_for_cluster(representation.circuit, record, extra_cost):
+        calls = (functools.partial(class_statistics, representation, part) for part in examples.split(cluster.slots()))
+        return merged(list(cluster.on_workers(calls)))
     statistics = Statistics.empty(size, examples.classes)
     with progress.stage("Training", len(examples.codes)) as advance, solver_threads(size, jobs):
         for part, rows in representation.blocks(examples.record, jobs):

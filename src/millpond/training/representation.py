@@ -75,6 +75,8 @@ class Representation:
 
         program = program_for(self.circuit)
         count, size = len(record.bounds) - 1, max(1, _BATCH_VALUES // max(self.width, 8 * self.circuit.features))
+        if record.is_stored:
+            size = max(1, min(size, _BATCH_VALUES * count // record.given.size))
         for start in range(0, count, size):
             stop = min(start + size, count)
             cost = int(record.bounds[stop] - record.bounds[start]) * program.step_cost

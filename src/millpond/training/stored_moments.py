@@ -10,6 +10,7 @@ from millpond.engine.sweep import cuts
 from millpond.runtime import cluster, progress
 from millpond.runtime.threads import in_threads
 from millpond.training.moments import Moments
+from millpond.training.task import Task
 
 
 def _of_part(part: Record, advance: Callable[[float], None] = progress.ignore) -> Moments:
@@ -21,6 +22,11 @@ def _of_part(part: Record, advance: Callable[[float], None] = progress.ignore) -
         return Moments.of(part.given[start : start + size]).beside(Moments.of(part.targets[start : start + size]))
 
     return functools.reduce(Moments.merged, map(of_block, range(0, len(part), size)))
+
+
+def input_task(record: Record, jobs: int) -> Task:
+    """`Task.mapping` for a record that may be stored."""
+    return Task.mapping(record, stored_moments(record, jobs) if record.is_stored else None)
 
 
 def stored_moments(record: Record, jobs: int) -> Moments:

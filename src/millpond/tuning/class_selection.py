@@ -13,7 +13,7 @@ from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
 from millpond.drawing.weights import total_units
 from millpond.errors import DivergenceError
-from millpond.runtime import progress
+from millpond.runtime import cluster, progress
 from millpond.runtime.threads import blas_threads, in_threads
 from millpond.training.classification import ClassReadout, Examples, train_classes
 from millpond.training.fitting import require_room
@@ -151,12 +151,15 @@ def select_classes(
         validators = [ClassValidator(task, examples, validation, recipe.washout, *sample) for sample in samples]
         total = seeds * (count_evaluations(search, len(space.dimensions)) + _FINALISTS)
         with progress.stage("Searching", total) as advance:
-            verdicts = []
-            for index in range(seeds):
+            report, own_jobs = (progress.ignore, 1) if seeds > 1 and cluster.current() else (advance, jobs)
+
+            def search_seed(index: int) -> tuple[Verdict, list[dict[str, Any]]]:
                 own = _space(replace(recipe, random_state=recipe.random_state + index * ensemble), channels)
-                verdicts.append(
-                    _ClassSearch(own, views, search, validators, units, jobs, advance, selection.trials).run()
-                )
+                whole = _ClassSearch(own, views, search, validators, units, own_jobs, report, [])
+                return whole.run(), whole.trials
+
+            results = cluster.spread(search_seed, range(seeds), 1)
+        verdicts, selection.trials = [each for each, _ in results], [trial for _, own in results for trial in own]
         kept = verdicts if combine == "mean" else [min(verdicts, key=lambda verdict: verdict.score)]
         selection.score = float(np.mean([verdict.score for verdict in kept]))
         if is_auto(temperature):
