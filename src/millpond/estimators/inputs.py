@@ -1,6 +1,7 @@
 """Reading the user's data as sequences of float rows, and giving results back in the same form."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,7 +31,7 @@ class Form:
 
     @property
     def channels(self) -> int:
-        return int(np.prod(self.row_shape))
+        return math.prod(self.row_shape)
 
     def restore(self, sequences: Sequence[Floats], indexes: Sequence[Any] | None = None) -> Any:
         shaped = [sequence.reshape(len(sequence), *self.row_shape) for sequence in sequences]
