@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from variants import CALLABLE, FORECASTERS, SERIES, TARGETS, forecaster, regressor, reservoir
 
-from millpond import ESNClassifier, Range, Readout, Search, TooLargeError, Validation, load
+from millpond import ESNClassifier, OnlineReadout, Range, Readout, Search, TooLargeError, Validation, load
 from millpond.training.ridge import RidgePath, solve
 from millpond.training.statistics import Statistics, merged
 
@@ -36,6 +36,16 @@ def test_a_search_makes_the_same_choice(gpu):
     expected, model = (regressor(variant, search=search, device=device).fit(X, Y) for device in ("cpu", "cuda"))
     assert model.validation_score_ == pytest.approx(expected.validation_score_)
     np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+
+
+def test_training_goes_on_in_pieces_on_either_device(gpu):
+    expected, model = (regressor(SMALL, device=device).fit(X[:16], Y[:16]) for device in ("cpu", "cuda"))
+    for device, rows in (("cuda", np.s_[16:20]), ("cpu", np.s_[20:])):
+        expected.partial_fit(X[rows], Y[rows])
+        model.set_params(device=device).partial_fit(X[rows], Y[rows]).solve()
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-10)
+    with pytest.raises(ValueError, match="row by row"):
+        model.clone().set_params(readout=OnlineReadout(), device="cuda").fit(X, Y)
 
 
 def test_a_classifier(gpu):

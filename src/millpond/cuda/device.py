@@ -26,6 +26,11 @@ class DeviceGram(Gram):
     def add(self, block: Any) -> None:
         self.matrix.addmm_(block.T, block)
 
+    def on_host(self) -> Gram:
+        copy = Gram(self.size, self.offset)
+        copy.matrix[:] = self.gpu.get(self.matrix)
+        return copy
+
     def _solution(self, ridge: float, first: int) -> tuple[Floats, Floats, Floats] | None:
         system, moments = self.matrix[: self.size, : self.size].clone(), self.matrix[: self.size, self.size :]
         system.diagonal()[first:] += ridge

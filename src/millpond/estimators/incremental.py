@@ -16,6 +16,7 @@ from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record
 from millpond.estimators.base import TunedEstimator
 from millpond.estimators.course import Course, Piece, first_change
+from millpond.estimators.devices import on_its_device
 from millpond.estimators.inputs import check_values
 from millpond.runtime.threads import count_jobs
 from millpond.storage.file import save
@@ -31,7 +32,8 @@ from millpond.tuning.space import Space
 
 OPENING_ROWS = 256
 _FORCE_RIDGE = 1.0
-_FREE = ("n_jobs", "search", "readout__forgetting", "readout__learning_rate")  # These may change between pieces.
+# These may change between pieces.
+_FREE = ("n_jobs", "device", "search", "readout__forgetting", "readout__learning_rate")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Incremental(TunedEstimator):
     course_: Course
     ensemble: int
     n_jobs: int | None
+    device: str
 
     def _enrol(self, piece: Piece, recipe: Recipe, settled: bool) -> tuple[Task, Recipe, Any]:
         """The task of a first piece, the recipe for it, and `model_` without members."""
@@ -183,8 +186,11 @@ class Incremental(TunedEstimator):
         course, outputs = course.after(record, piece.continues, readouts, count_jobs(self.n_jobs), predicting)
         return replace(course, last=last[-1].copy(), model=self._updated(course, piece, record, last)), outputs
 
+    @on_its_device
     def _learn(self, course: Course | None, piece: Piece, *, predicting: bool = False, whole: bool = False) -> Any:
         """Add a piece to `course`, or begin one. The estimator changes in one step or not at all."""
+        if self.device != "cpu" and self._learns_online:
+            raise ValueError('An OnlineReadout learns row by row, which a GPU does not speed up. Use device="cpu".')
         if predicting and not self._learns_online:
             raise ValueError("Predicting while learning needs readout=OnlineReadout(...).")
         if course is not None and not course.opening:
@@ -215,6 +221,7 @@ class Incremental(TunedEstimator):
         blank = {"trials_": [], "validation_score_": None, "folds_": []}
         self.__dict__ = (blank | state if searched else state | blank) | {"course_": course}
 
+    @on_its_device
     def solve(self, ridge: float | None = None) -> Self:
         """Solve the readout from the rows so far, with another `ridge` if one is given. The data is not needed.
 

@@ -71,14 +71,14 @@ def train(task: Task, recipe: Recipe, jobs: int = 1, *, longest_washout: float =
     require_rows(record, washout, 2, "to train on")
     final = circuit.rest(len(record.lengths))
     regression = replace(task.regression(recipe, circuit, after_washout(record, washout)), final=final)
-    weights = _readout(regression, ridge, recipe.readout.solver, jobs)
+    weights = fit_readout(regression, ridge, recipe.readout.solver, jobs)
     if regression.noise is not None:
         final = runs.last_states(circuit, record, jobs)
     reservoir = conventional(recipe.reservoir, len(circuit.wiring.roles))
     return Trained(circuit, weights, replace(recipe.with_ridge(ridge), reservoir=reservoir, washout=washout)), final
 
 
-def _readout(regression: Regression, ridge: float, solver: str, jobs: int) -> Floats:
+def fit_readout(regression: Regression, ridge: float, solver: str, jobs: int) -> Floats:
     if solver == "cg" and ridge < math.inf:
         return solve_by_conjugate_gradients(regression, ridge, jobs)
     promising = solver == "auto" and gram.is_promising(ridge, regression.rows_per_network, regression.size)

@@ -31,6 +31,10 @@ class Gram:
     def absorb(self, other: "Gram") -> None:
         self.matrix += other.matrix
 
+    def on_host(self) -> "Gram":
+        """The same sums in NumPy arrays, wherever they were formed."""
+        return self
+
     def _solution(self, ridge: float, first: int) -> tuple[Floats, Floats, Floats] | None:
         """The weights (1 + features, outputs), the right-hand sides and the diagonal. Column `first` on is damped."""
         size, diagonal = self.size, np.arange(first, self.size)

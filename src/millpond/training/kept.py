@@ -26,7 +26,7 @@ class Kept:
 
     def statistics(self, circuit: Circuit) -> list[Statistics] | None:
         parts, rows = self.sums.get(circuit, ((), 0))
-        return [_from_gram(part, rows) if isinstance(part, Gram) else part for part in parts] or None
+        return [_from_gram(part.on_host(), rows) if isinstance(part, Gram) else part for part in parts] or None
 
 
 _kept: ContextVar[Kept | None] = ContextVar("kept", default=None)
