@@ -36,7 +36,7 @@ from millpond.tuning.class_selection import select_classes
 from millpond.tuning.class_validator import View
 
 # One sees when things happen, and the others only that they do.
-AUTO_REPRESENTATIONS = ("last+thirds+spread+max+min+change", "spread+max+min+change", "change")
+AUTO_REPRESENTATIONS = ("last+thirds+max+min", "mean+spread+max+min+change", "change")
 _FIXED_READOUT = {"intercept": (True,), "increments": (False,), "activation": ("identity",), "solver": ("auto", "qr")}
 
 

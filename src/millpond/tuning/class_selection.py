@@ -28,10 +28,10 @@ from millpond.tuning.selection import MAX_MEMBERS, needs_validation
 from millpond.tuning.sizes import Size, sized
 from millpond.tuning.space import Space
 
-_SEARCH_UNITS, _FINAL_UNITS, _LEAST_UNITS = 128, 512, 32
-_MOST_FEATURES = 4500
+_SEARCH_UNITS, _FINAL_UNITS, _LEAST_UNITS = 128, 1024, 32
+_MOST_FEATURES = 6500
 _FIT_COST = 2e11  # Rows times features squared: some seconds.
-_FINALISTS = 4
+_FINALISTS = 2
 # The most rows and steps that validation looks at, in the search and in the finals.
 _SEQUENCE_SAMPLES = ((300, 100_000), (1000, 1_000_000))
 _STEP_SAMPLES = ((3000, 30_000), (6000, 100_000))
@@ -76,7 +76,10 @@ class _ClassSearch:
 
     def _evaluate(self, stage: str, candidates: list[tuple[dict[str, Any], list[View]]]) -> list[list[Verdict]]:
         final, jobs = stage == "final", max(1, self.jobs // len(candidates))
-        size = Size(self.units, math.inf, 0) if final else Size(min(self.units, _SEARCH_UNITS), 2 * _SEARCH_UNITS, 0)
+        shrinks = not (final or any("units" in name for name in self.space.users))
+        size = Size(
+            self.units if final else min(self.units, _SEARCH_UNITS), 2 * _SEARCH_UNITS if shrinks else math.inf, 0
+        )
 
         def one(candidate: tuple[dict[str, Any], list[View]]) -> list[Verdict]:
             verdicts = self.validators[final].evaluate(sized(self.space.recipe(candidate[0]), size), candidate[1], jobs)

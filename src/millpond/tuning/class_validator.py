@@ -73,6 +73,15 @@ def _shortened(examples: Examples, steps: float) -> Examples:
     return replace(examples, record=excerpt, codes=examples.codes[rows], weights=examples.weights[rows])
 
 
+def _folds_of_steps(sequences: Ints, folds: int) -> Ints:
+    """Whole sequences if there are enough, shuffled because classes often come in turn; otherwise stretches."""
+    found, places = np.unique(sequences, return_inverse=True)
+    if len(found) >= 2 * folds:
+        return np.random.default_rng(0).permutation(len(found))[places] % folds
+    stretches = min(folds * _STRETCHES_PER_FOLD, len(sequences))
+    return np.arange(len(sequences)) * stretches // len(sequences) % folds
+
+
 class ClassValidator:
     """At most about `size` rows from about `steps` steps, and their folds, against which candidates are compared."""
 
@@ -100,13 +109,9 @@ class ClassValidator:
         folds = _FOLDS if is_auto(validation.folds) else check_count("folds", validation.folds, 2)
         self.folds: Ints | None = None
         if examples.per_step:
-            # Neighbouring steps are alike, so a row stands for those skipped, and folds are whole stretches.
+            # Neighbouring steps are alike, so a row stands for those that were skipped.
             self.record, self.rows, self.weights = record, chosen, self.weights * len(usable) / len(chosen)
-            sequences = np.unique(record.sequence_of(chosen), return_inverse=True)[1]
-            stretches = np.arange(len(chosen)) * folds * _STRETCHES_PER_FOLD // len(chosen)
-            self.folds = (
-                np.unique(sequences if sequences[-1] >= 2 * folds else stretches, return_inverse=True)[1] % folds
-            )
+            self.folds = _folds_of_steps(record.sequence_of(chosen), folds)
         else:
             self.record = record.excerpt(record.bounds[chosen], record.bounds[chosen + 1])
             self.rows = np.arange(len(chosen))
