@@ -1,3 +1,5 @@
+import math
+
 import naive
 import numpy as np
 import pytest
@@ -107,6 +109,12 @@ def test_rows_that_do_not_exist_never_reach_the_kernel(table):
     circuit = circuit_for(layer(), record)
     with pytest.raises(ValueError, match="do not fit"):
         Runner(circuit).run(table, circuit.rest(), record.given, record.fed, record=np.zeros((1, 10, 20)))
+
+
+@pytest.mark.parametrize(("function", "name"), [(math.tanh, "tanh"), (lambda x: max(x, 0), "relu")])
+def test_an_activation_may_take_one_number_at_a_time(function, name):
+    states = [ReservoirTransformer(layer(activation=each)).fit_transform(waves(20)) for each in (function, name)]
+    assert_allclose(*states, atol=1e-12)
 
 
 def test_forgetting_takes_as_long_as_the_leak_says():

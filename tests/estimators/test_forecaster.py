@@ -48,6 +48,8 @@ def test_x_alone_reconstructs_y_and_z(series):
     assert (np.abs(forecast - frame[5000:5010]) < 0.05 * frame.std()).all(axis=None)
     for history in (series[4000:5000, 0], frame["x"][4000:5000], series[4000:5000] * [1, np.nan, np.nan]):
         assert_array_equal(model.forecast(10, history=history), forecast)
+    with pytest.raises(ValueError, match=r"lacks the columns \['x'\]"):
+        model.forecast(10, history=frame["y"])
     assert_allclose(model.predict(series[4000:5000, 0])[300:], series[4301:5001], atol=0.1)
 
 
@@ -56,6 +58,13 @@ def test_the_first_forecast_is_the_last_one_step_prediction_and_is_fed_back():
     forecast = model.forecast(10, history=history)
     assert_allclose(model.predict(np.vstack([history, forecast[:-1]]))[-10:], forecast)
     assert_array_equal(model.forecast(10, history=history), forecast)
+
+
+@pytest.mark.parametrize("observed", [None, [0]])
+def test_one_step_predictions_from_a_cold_start_are_sane(series, observed):
+    model = ESNForecaster(SLOW, readout=Readout(1e-20), observed=observed).fit(series[:3000])
+    for predicted in model.predict([series[3000:3400], series[3000:3002]]):
+        assert (np.abs(predicted - series[3001 : 3001 + len(predicted)]) < 1.5 * np.ptp(series, axis=0)).all()
 
 
 def test_training_noise_does_not_reach_the_state_that_forecasts_start_from():

@@ -123,6 +123,7 @@ def test_a_bad_value_is_refused_by_name(run, name, value):
         ({"reservoir": Deep([layer(), NVAR()])}, "NVAR reads the data"),
         ({"reservoir": Deep([layer(), layer(pca=1)])}, "pca applies only"),
         ({"reservoir": [layer(), layer()]}, r"use Deep"),
+        ({"reservoir": Reservoir(leak_rate=(0.1, 0.9))}, "one per unit, so give units"),
         ({"reservoir": Reservoir}, "reservoir must be"),
         ({"reservoir": NVAR(delays=0)}, "delays"),
         ({"readout__activation": "tanh", "readout__increments": True}, "cannot be combined"),

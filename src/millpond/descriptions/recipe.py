@@ -34,7 +34,7 @@ class Recipe(Description):
 
 
 def is_own_array(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str)
+    return hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
 
 
 def own_arrays(reservoir: Reservoir) -> list[Any]:

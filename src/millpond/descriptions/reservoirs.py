@@ -42,7 +42,7 @@ class Reservoir(Description):
         `(units, inputs, rng)`. "auto" is dense on data, and `connections` per unit on another layer.
     activation, input_activation, state_activation
         f, f_in, and f_out on the way to the readout. Each is "tanh", "sigmoid", "relu", "sin", "identity", a list
-        of those (one per unit, or fewer for equal shares), or a function of the whole vector.
+        of those (one per unit, or fewer for equal shares), or a function of the vector or of a number.
     parameter_scaling
         The input scaling of physical parameters, relative to the others'. 0 keeps them out of the reservoir.
     pca

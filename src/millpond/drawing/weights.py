@@ -62,6 +62,11 @@ def count_units(reservoir: Reservoir) -> int:
     if not is_auto(reservoir.units):
         return check_count("units", reservoir.units, high=MAX_UNITS)
     sized = own_arrays(reservoir)[0]
+    if sized is reservoir.leak_rate and isinstance(sized, list | tuple):
+        raise ValueError(
+            f"leak_rate lists {len(sized)} values, which means one per unit, so give units too. "
+            "To search use Range or Choice, for a spread over the units LeakRates, and for layers Deep."
+        )
     return check_count("units", sized.shape[0] if hasattr(sized, "shape") else len(sized))
 
 

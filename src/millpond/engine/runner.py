@@ -84,7 +84,10 @@ class Runner:
     def call(self, call: Call) -> None:
         """Apply the Python function for which the kernel has paused."""
         values = (self.features if call.on_output else self.memory)[call.where]
-        result = call.function(values.copy())
+        try:
+            result = call.function(values.copy())
+        except (TypeError, ValueError):  # Such as `math.erf`, which takes one number at a time.
+            result = np.array([call.function(value) for value in values.tolist()])
         if np.shape(result) != values.shape:
             raise ValueError(
                 f"The activation {call.function!r} turned shape {values.shape} into {np.shape(result)}; "

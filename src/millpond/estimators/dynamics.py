@@ -6,7 +6,7 @@ import numpy as np
 
 from millpond.arrays import Floats
 from millpond.engine import runs
-from millpond.engine.record import Record
+from millpond.engine.record import Record, rows_of
 from millpond.errors import DivergenceError
 from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
@@ -85,6 +85,15 @@ class Dynamics:
                 f"A history of {rows[0]} rows is too short for this model: the forecast would depend on the unknown "
                 f"rows before it. Give about {rows[1]}, or fit with a shorter washout."
             )
+
+    def tame_cold_start(self, predictions: Floats, record: Record) -> None:
+        """Put the naive forecast in place of wild one-step predictions from states that the readout never saw."""
+        framing, starts = self.framing, record.bounds[:-1]
+        cold = rows_of(starts, starts + np.minimum(record.lengths, self.members[0].recipe.washout))
+        naive = np.tile(self.bounds.mean(axis=0)[: framing.width], (len(cold), 1))
+        naive[:, framing.observed] = record.fed[cold][:, framing.observed]
+        wild = (np.abs(predictions[cold] - naive) > self.spread[: framing.width]).any(axis=1)
+        predictions[cold[wild]] = naive[wild]
 
     def run(self, origins: Origins, future: list[Floats], horizon: int, jobs: int) -> Floats:
         """The members' mean forecast, (sequences, horizon, channels). `future` holds each sequence's covariates."""

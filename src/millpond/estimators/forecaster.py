@@ -97,7 +97,7 @@ class ESNForecaster(LiveForecaster):
         """Learn to continue `y`: one sequence or several.
 
         `X` holds covariates, whose row t is known when y[t] is forecast. `parameters` holds physical parameters:
-        a value or a vector for each sequence.
+        a value or a vector for each sequence, matched by position.
         """
         if self._learns_online:
             return self._fit_online(y, X, parameters)
@@ -224,7 +224,8 @@ class ESNForecaster(LiveForecaster):
     def predict(self, y: Any, X: Any = None, *, parameters: Any = None) -> Any:
         """One-step predictions from true values, from a cold start: row t predicts the row after y[t].
 
-        This is not a forecast. `X` has one row more than `y`, for the last prediction.
+        This is not a forecast. `X` has one row more than `y`, for the last prediction. Within the washout, a row
+        that leaps by more than the data's range is replaced by the row before it in `y`.
         """
         model, jobs = self._fitted(), count_jobs(self.n_jobs)
         if model.framing.stride > 1:
@@ -234,6 +235,7 @@ class ESNForecaster(LiveForecaster):
         record = Record.of([rows[1:] for rows in given], fed=tapes)
         outputs = [runs.open_loop(member.circuit, member.weights[None], record, jobs)[0] for member in model.members]
         mean = model.framing.values(outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0))
+        model.tame_cold_start(mean, record)
         check_values(mean, "The prediction")
         return self._in_form(mean, data)
 

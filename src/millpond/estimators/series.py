@@ -63,6 +63,8 @@ def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Dat
     data, observed = (read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))), framing.observed)
     if min(data.lengths) < framing.stride:
         raise ValueError(f"{name} needs at least {framing.stride} rows, the stride.")
+    if not data.form.row_shape and framing.channels > 1 and set(data.form.names or ()) & set(fitted.names or ()):
+        data = replace(data, form=replace(data.form, row_shape=(1,)))  # A series that bears a column's name is it.
     named = bool(fitted.names and data.form.names and data.form.row_shape)
     if len(observed) < framing.channels and (named or data.form.channels == len(observed)):
         names = tuple(fitted.names[channel] for channel in observed) if fitted.names else None
