@@ -39,6 +39,12 @@ def test_a_zarr_field_in_patches(field, chunks, order, tmp_path, monkeypatch):
     assert_allclose(forecast, model.fit(field.values).forecast(5), atol=1e-8)
 
 
+def test_a_climate_models_calendar_is_continued(field):
+    pytest.importorskip("cftime")
+    days = xarray.date_range("2000-01-01", periods=605, calendar="360_day", use_cftime=True)
+    assert forecaster().fit(field.assign_coords(time=days[:600])).forecast(5).indexes["time"].equals(days[600:])
+
+
 def test_a_dataset_comes_back_as_one(field):
     dataset = xarray.Dataset({"u": field, "v": (field**2).assign_attrs(units="K2")})
     forecast = forecaster().fit(dataset).forecast(3, history=dataset.isel(time=slice(100)))

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from stored_cases import FORECASTERS, deep_and_mixed, forecaster, mapping, regressor, reservoir, waves
+from table_samples import shops
 
-from millpond import ESNClassifier, Patches, Search
+from millpond import ESNClassifier, Patches, Search, TableForecaster
 from millpond.engine import spreading
 from millpond.estimators import sources
 from millpond.runtime import cluster, progress
@@ -70,6 +71,12 @@ def test_a_classifier_and_its_seeds(both, shape):
     )
     assert_allclose(*both(lambda store: model.fit(store(X), y).predict_proba(X), lambda x: da.from_array(x, 50)))
     assert len(both.answers) == 6
+
+
+def test_the_series_of_a_table(both, monkeypatch):
+    for module in ("model", "target"):
+        monkeypatch.setattr(f"millpond.tables.{module}.BATCH_ROWS", 100)
+    assert_allclose(*both(lambda _: TableForecaster(3, target="y", id="shop").fit(shops(4, 70)).forecast()["y"]))
 
 
 def test_a_persisted_stack(both):

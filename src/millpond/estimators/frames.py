@@ -84,6 +84,8 @@ class IndexEnd:
         if index is None:
             return None
         pandas = importlib.import_module("pandas")
+        if hasattr(index, "calendar") and len(index) > 2 and (step := index.freq):  # xarray's dates of a climate model.
+            return cls("calendar", index[-1].isoformat(), step, index.name, unit=index.calendar)
         if isinstance(index, pandas.PeriodIndex):
             return cls("period", int(index[-1].ordinal), index.freqstr, index.name)
         if isinstance(index, pandas.DatetimeIndex | pandas.TimedeltaIndex):
@@ -107,6 +109,9 @@ class IndexEnd:
         if self.kind == "number":
             return pandas.Index(self.last + self.step * np.arange(1, count + 1), name=self.name)
         options = {"periods": count + 1, "freq": self.step, "name": self.name}
+        if self.kind == "calendar":
+            xarray = importlib.import_module("xarray")
+            return xarray.date_range(self.last, calendar=self.unit, use_cftime=True, **options)[1:]
         if self.kind == "period":
             return pandas.period_range(pandas.Period(ordinal=self.last, freq=self.step), **options)[1:]
         if self.kind == "duration":

@@ -80,6 +80,13 @@ def on_workers(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
             client.cancel(futures)
 
 
+def in_turn(work: Callable[[Item, int], Result], items: Iterable[Item], count: int, jobs: int) -> list[Result]:
+    """`work(item, cores)` on `count` items: one after the other here, or a task for each where there is a cluster."""
+    if count > 1 and current():
+        return list(on_workers(functools.partial(work, item, 1) for item in items))
+    return [work(item, jobs) for item in items]
+
+
 def spread(work: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> list[Result]:
     """`in_threads`, or a task for each item where there is a cluster. All that `work` refers to is sent along."""
     if len(items) > 1 and current():

@@ -8,7 +8,7 @@ import numpy as np
 from millpond.arrays import Floats, Ints
 from millpond.engine.record import rows_of
 from millpond.errors import DivergenceError
-from millpond.runtime import progress
+from millpond.runtime import cluster, progress
 from millpond.runtime.threads import blas_threads, in_threads
 from millpond.storage.tree import storable
 from millpond.tables.intervals import Doubt
@@ -103,11 +103,12 @@ def fit_model(panel: Panel, setup: Setup, jobs: int) -> TableModel:
     count = panel.targets.shape[1]
     sample = panel.sample(MOST_ROWS)
     sample = sample.excerpt(sample.starts, sample.ends, setup.leads)
-    inner = max(1, jobs // count)
+    inner, cuts = max(1, jobs // count), list(batches(panel.lengths, BATCH_ROWS))
 
     def fit(column: int) -> tuple[TargetModel, Traits, dict[str, float]]:
-        parts = (panel.excerpt(panel.starts[part], panel.ends[part]) for part in batches(panel.lengths, BATCH_ROWS))
-        transforms = Traits.joined([choose_transforms(part, column, setup, inner) for part in parts])
+        parts = (panel.excerpt(panel.starts[part], panel.ends[part]) for part in cuts)
+        chosen = cluster.in_turn(lambda part, own: choose_transforms(part, column, setup, own), parts, len(cuts), inner)
+        transforms = Traits.joined(chosen)
         advance(0.2)
         model, held = TargetFit(sample, column, transforms[sample.series], setup, inner).run(advance)
         values, season = sample.targets[:, column], setup.calendar.cycle

@@ -6,6 +6,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.network import Circuit
+from millpond.runtime import cluster
 from millpond.storage.tree import storable
 from millpond.tables import direct
 from millpond.tables.effects import Effect
@@ -34,13 +35,18 @@ class TargetModel:
 
     def measure(self, panel: Panel, setup: Setup, jobs: int, transforms: Traits | None = None) -> Traits:
         """The traits of the panel's series, from all their rows."""
-        parts = []
-        for part in batches(panel.lengths, BATCH_ROWS):
-            some = panel.excerpt(panel.starts[part], panel.ends[part])
-            traits = transforms[part] if transforms else choose_transforms(some, self.column, setup, jobs)
+
+        def of_batch(batch: tuple[Panel, Traits | None], jobs: int) -> Traits:
+            some, traits = batch
+            traits = traits or choose_transforms(some, self.column, setup, jobs)
             values = traits.transformed(some.targets[:, self.column], some)
-            parts.append(traits.with_effect(values, shape_of(self.effect, some, setup, jobs), self.effect, some, setup))
-        return Traits.joined(parts)
+            return traits.with_effect(values, shape_of(self.effect, some, setup, jobs), self.effect, some, setup)
+
+        parts = list(batches(panel.lengths, BATCH_ROWS))
+        pairs = (
+            (panel.excerpt(panel.starts[part], panel.ends[part]), transforms and transforms[part]) for part in parts
+        )
+        return Traits.joined(cluster.in_turn(of_batch, pairs, len(parts), jobs))
 
     def predict(
         self, panel: Panel, traits: Traits, origins: Ints, setup: Setup, jobs: int, first: Doubt | None = None
