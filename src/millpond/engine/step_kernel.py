@@ -1,7 +1,8 @@
 """Feeding samples to `kernels.loop.advance` at the price of one short call from Python.
 
 Numba takes longer to unbox the loop's arguments than a small network takes to step. So they are written once into
-a table of addresses and shapes, from which the kernel rebuilds them.
+a table of addresses and shapes, from which the kernel rebuilds them. Even checking a sample's type in Python would
+add a third to a step, so the kernel takes any object and looks at it itself.
 """
 
 from collections.abc import Sequence
@@ -10,16 +11,20 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
 from millpond.arrays import Floats
 from millpond.kernels import loop
 from millpond.kernels.compiling import compiled_in_place, inlined
+from millpond.kernels.tiles import TILE, load, pointer, store
 
 REFUSED, DIVERGED = -3, -4
-SAMPLE, MEMBER, STEPS, RESULTS = range(4)  # The counters: where to resume, the steps taken, and a result's width.
+# The counters: where to resume, the steps taken, a result's width, and from TYPES on the addresses of KNOWN_TYPES.
+SAMPLE, MEMBER, STEPS, RESULTS, TYPES = range(5)
+KNOWN_TYPES = (np.ndarray, np.dtype(np.float64), float, np.float64)
 LARGEST_VALUE = 1e150
+_HEAD = object.__basicsize__ // 8  # The words that every Python object starts with, the last being its type.
 _ENTRY = 4  # An address and up to three lengths.
 
 # The element type ("state" is the circuit's) and number of axes of each array. "read" is read-only float64.
@@ -32,7 +37,7 @@ _SHARED_SIZE, _OWN_SIZE = len(SHARED), len(OWN)
 
 
 def address_table(shared: Sequence[Any], members: Sequence[Sequence[Any]], dtype: str) -> Floats:
-    """The table for `feed`, which does not keep the arrays alive. Its own dtype tells the kernel the states'."""
+    """The kernels' table, which does not keep the arrays alive. Its own dtype tells the kernel the states'."""
     arrays = [*shared, *(array for own in members for array in own)]
     for array, (kind, axes) in zip(arrays, SHARED + OWN * len(members), strict=True):
         assert (array.dtype, array.ndim) == ({"state": dtype, "read": "float64"}.get(kind, kind), axes)
@@ -73,14 +78,48 @@ def _rebuilder(layout: tuple[tuple[str, int], ...]) -> Any:
 _shared, _own = _rebuilder(SHARED), _rebuilder(OWN)
 
 
+class AnyObject(types.Opaque):
+    """The Numba type of a Python object that is passed on unopened."""
+
+
+register_model(AnyObject)(models.OpaqueModel)
+unbox(AnyObject)(lambda kind, value, context: NativeValue(value))
+
+
+@intrinsic
+def _words(typing: Any, address: Any) -> Any:
+    """A pointer to the integers at an address, or in a Python object."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cast = builder.bitcast if isinstance(address, AnyObject) else builder.inttoptr
+        return cast(values[0], cgutils.intp_t.as_pointer())
+
+    return types.CPointer(types.intp)(address), emit
+
+
 @inlined
-def _place(samples: Any, start: int, columns: Any, row: Any) -> bool:
+def _numbers_in(value: Any, counters: Any) -> tuple[Any, int, int]:
+    """The start, length and stride of a float or a plain vector of float64; for anything else the length is -1."""
+    words = _words(value)
+    kind, body = words[_HEAD - 1], pointer(words, _HEAD)
+    if kind == counters[TYPES + 2] or kind == counters[TYPES + 3]:
+        return body, 1, 0
+    # NumPy's binary interface fixes an array's fields: data, axes (32 bits), shape, strides, base and dtype.
+    if kind != counters[TYPES] or body[5] != counters[TYPES + 1] or np.int32(body[1]) != 1:
+        return body, -1, 0
+    stride = _words(body[3])[0]
+    return _words(body[0]), -1 if (body[0] | stride) & 7 else _words(body[2])[0], stride >> 3
+
+
+@inlined
+def _place(start: Any, stride: int, columns: Any, row: Any) -> bool:
     """Put a sample's values in their columns of [given | fed]; false if one that is read is no usable number."""
     for i in range(len(columns)):
         if columns[i] != loop.NONE:
-            if not abs(samples[start + i]) <= LARGEST_VALUE:
+            value = np.int64(start[i * stride]).view(np.float64)
+            if not abs(value) <= LARGEST_VALUE:
                 return False
-            row[columns[i]] = samples[start + i]
+            row[columns[i]] = value
     return True
 
 
@@ -90,9 +129,9 @@ def _assign(target: Any, source: Any, start: int) -> None:
         target[i] = source[start + i]
 
 
-@compiled_in_place
-def feed(table: Any, samples: Any, results: Any) -> int:
-    """Step every member once per sample and put their mean output in `results`; both arrays are flat.
+@inlined
+def _feed(table: Any, samples: Any, results: Any) -> int:
+    """Step every member once per sample and put their mean output in `results`; both are flat.
 
     A step is tried on `trial` and `out`, and becomes `states` and `latest` only if it is sound. The return value
     is `advance`'s, or REFUSED or DIVERGED. After a pause for a Python function, calling again resumes.
@@ -100,11 +139,12 @@ def feed(table: Any, samples: Any, results: Any) -> int:
     counters, cursor, columns, levels, starters, bounds, row, out, latest, previous, trial, states = _shared(table, 0)
     members, outputs, width, sample = len(starters), len(previous), counters[RESULTS], counters[SAMPLE]
     n_given = len(row) - outputs
-    if len(samples) * width != len(results) * len(columns):
+    start, length, stride = _numbers_in(samples, counters)
+    if length * width != len(results) * len(columns):
         return REFUSED
     while sample * width < len(results):
         counters[SAMPLE] = sample
-        if not _place(samples, sample * len(columns), columns, row):
+        if not _place(pointer(start, sample * len(columns) * stride), stride, columns, row):
             return REFUSED
         for i in range(len(levels)):
             change = row[n_given + levels[i]] - previous[levels[i]]
@@ -126,10 +166,24 @@ def feed(table: Any, samples: Any, results: Any) -> int:
             for member in range(1, members):
                 total += out[member * outputs + i]
             results[sample * width + i] = total / members
-        _assign(states, trial, 0)
+        for i in range(0, len(states), TILE):
+            store(pointer(states, 0), i, load(pointer(trial, 0), i))
         _assign(latest, out, 0)
         _assign(previous, row, n_given)
         counters[STEPS] += 1
         sample += 1
     counters[SAMPLE] = 0
     return loop.FINISHED
+
+
+@compiled_in_place
+def feed_block(table: Any, samples: Any, results: Any) -> int:
+    return _feed(table, samples, results)
+
+
+@compiled_in_place
+def feed_sample(table: Any, samples: Any, results: Any) -> int:
+    return _feed(table, samples, results)
+
+
+feed_sample.targetoptions["nogil"] = False  # Handing the GIL over takes longer than most steps do.

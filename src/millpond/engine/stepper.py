@@ -11,7 +11,7 @@ from millpond.arrays import Floats, Ints
 from millpond.engine import step_kernel
 from millpond.engine.program import aligned_zeros, pack_readouts
 from millpond.engine.runner import Runner, plan
-from millpond.engine.step_kernel import DIVERGED, MEMBER, RESULTS, SAMPLE, STEPS
+from millpond.engine.step_kernel import DIVERGED, MEMBER, SAMPLE, STEPS
 from millpond.errors import DivergenceError
 from millpond.kernels.loop import FINISHED
 from millpond.network import Circuit
@@ -22,10 +22,9 @@ _FINITE = np.finfo(float).max
 
 
 @functools.cache
-def _entry_point(dtype: str) -> Callable[[Floats, Floats, Floats], int]:
-    """The compiled function itself. It skips Numba's choice of a signature, and so checks no argument's type."""
-    samples = numba.types.Array(numba.float64, 1, "A", readonly=True)
-    return step_kernel.feed.compile((getattr(numba, dtype)[:, ::1], samples, numba.float64[::1]))
+def _entry_point(kernel: Any, dtype: str) -> Callable[[Floats, Any, Floats], int]:
+    """The compiled function itself. It skips Numba's choice of a signature, so the table and results must be right."""
+    return kernel.compile((getattr(numba, dtype)[:, ::1], step_kernel.AnyObject("object"), numba.float64[::1]))
 
 
 class Stepper:
@@ -76,8 +75,8 @@ class Stepper:
         self._addresses = np.concatenate([each.state_addresses.ravel() + starts[i] for i, each in enumerate(programs)])
         self._layout = np.concatenate([each.state_layout + firsts[i] for i, each in enumerate(programs)])
         self._states, self._trial = aligned_zeros(starts[-1], dtype), aligned_zeros(starts[-1], dtype)
-        self._counters, self._cursor = np.zeros(4, np.int64), np.zeros(3, np.int64)
-        self._counters[RESULTS] = self.width
+        self._counters = np.array([0, 0, 0, self.width, *map(id, step_kernel.KNOWN_TYPES)], np.int64)
+        self._cursor = np.zeros(3, np.int64)
         self._samples_per_call = 1 + _COST_PER_CALL // sum(program.step_cost for program in programs)
 
         taught = bool((columns >= n_given).any())
@@ -93,7 +92,8 @@ class Stepper:
             )
             for i, (runner, each) in enumerate(zip(self.runners, programs, strict=True))
         ]
-        self.table, self.kernel = step_kernel.address_table(self._shared, self._own, dtype), _entry_point(dtype)
+        self.table = step_kernel.address_table(self._shared, self._own, dtype)
+        self.kernel = _entry_point(step_kernel.feed_sample, dtype)
 
     def __reduce__(self) -> Any:
         raise TypeError("A Stepper holds addresses, so it cannot be copied.")
@@ -115,7 +115,7 @@ class Stepper:
     def steps(self, count: int) -> None:
         self._counters[STEPS] = count
 
-    def finish(self, status: int, samples: Floats, results: Floats) -> bool:
+    def finish(self, status: int, samples: Any, results: Floats) -> bool:
         """Follow up on what `kernel(table, samples, results)` returned; false if it refused a sample.
 
         Whatever stops a step, the state is left as it was before that step.
@@ -138,9 +138,10 @@ class Stepper:
 
     def run(self, samples: Floats, results: Floats) -> None:
         """Fill a row of `results` for each of `samples`. Both are contiguous float64, and they may overlap."""
+        kernel = _entry_point(step_kernel.feed_block, self.table.dtype.name)
         for start in range(0, len(samples), self._samples_per_call):
             checkpoint()
             flat = [rows[start : start + self._samples_per_call].reshape(-1, copy=False) for rows in (samples, results)]
             assert flat[0].dtype == flat[1].dtype == np.float64
-            if not self.finish(self.kernel(self.table, *flat), *flat):
+            if not self.finish(kernel(self.table, *flat), *flat):
                 raise DivergenceError(f"The input at step {self.steps} is beyond the range of usable numbers.")

@@ -9,7 +9,7 @@ from millpond.arrays import Floats
 from millpond.descriptions.options import check_count
 from millpond.engine import runs
 from millpond.estimators.dynamics import Origins
-from millpond.estimators.samples import as_block, blocked, is_sample, shape_of
+from millpond.estimators.samples import as_block, blocked, is_sample, plain_floats, shape_of
 from millpond.estimators.series import read_parameters
 from millpond.estimators.stream import BaseStream
 from millpond.network import NOWHERE
@@ -67,11 +67,12 @@ class ForecastStream(BaseStream):
         stepper.previous[:] = model.origins.last[0]
 
     def _step_with_covariates(self, sample: Any, X: Any = None) -> Any:
-        values = self._flat(sample)
-        if len(values) == self._stepper.width and len(both := np.concatenate([values, self._flat(X)])) > len(values):
-            status = self._kernel(self._table, both, self._result)
-            if self._stepper.finish(status, both, self._result):
-                return self._emit()
+        values, known = plain_floats(sample), plain_floats(X)
+        if values is None or known is None or len(values) != self._stepper.width:
+            return self._read_and_step(sample, X)
+        result = np.empty(len(values))
+        if self._try(np.concatenate([values, known]), result):
+            return result.astype(self._dtype, copy=False).reshape(self._shape)[()]
         return self._read_and_step(sample, X)
 
     def _read_and_step(self, sample: Any, X: Any) -> Any:

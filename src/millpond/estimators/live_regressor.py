@@ -98,8 +98,8 @@ class LiveRegressor(Incremental):
             inputs, outputs = inputs.like(model.inputs, name), outputs.like(model.outputs, name)
         outputs.require_lengths(inputs.lengths, "one for each of X")
         weights = [np.ones(length) for length in inputs.lengths]
-        if sample_weight is not None:
-            weights = np.split(row_weights(sample_weight, inputs), np.cumsum(inputs.lengths)[:-1])  # type: ignore[arg-type]
+        if (given := row_weights(sample_weight, inputs, may_be_zero=model is not None)) is not None:
+            weights = np.split(given, np.cumsum(inputs.lengths)[:-1])
         continues = not check_flag("new_sequence", new_sequence) and inputs.form.container == "single"
         sequences = [list(each) for each in zip(inputs.sequences, outputs.sequences, weights, strict=True)]
         return Piece(sequences, (inputs.form, outputs.form), continues and model is not None), inputs, single

@@ -39,10 +39,10 @@ def fed_back(targets: list[Floats], rest: Floats) -> list[Floats]:
     return [np.vstack([rest, sequence[:-1]]) for sequence in targets]
 
 
-def row_weights(sample_weight: Any, inputs: Data) -> Floats | None:
+def row_weights(sample_weight: Any, inputs: Data, *, may_be_zero: bool = False) -> Floats | None:
     if sample_weight is None:
         return None
     weights = joined(read(sample_weight, "sample_weight").sequences).ravel()
-    if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not weights.any():
+    if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not (may_be_zero or weights.any()):
         raise ValueError("sample_weight needs one weight per row: none negative, and at least one that is not zero.")
     return weights

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from millpond.arrays import Floats
 from millpond.estimators.inputs import Form
 
 
@@ -34,3 +35,13 @@ def as_block(sample: Any) -> Any:
 def blocked(value: Any, form: Form | None) -> Any:
     """`value`, made a block if it is a single sample."""
     return as_block(value) if form is not None and is_sample(value, form) else value
+
+
+def plain_floats(value: Any) -> Floats | None:
+    """A number, or a flat list or array of numbers, as a vector of float64; None for what needs proper reading."""
+    listed = isinstance(value, list | tuple) and all(isinstance(item, float | int) for item in value)
+    if listed or type(value) is np.ndarray or isinstance(value, np.number | float | int):
+        array = np.asarray(value)
+        if array.ndim < 2 and array.dtype.kind in "fiub":
+            return array.astype(float).ravel()
+    return None

@@ -3,7 +3,6 @@
 import copy
 import functools
 import os
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +11,13 @@ from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_count
 from millpond.engine.stepper import Stepper
 from millpond.estimators.inputs import Data, check_values, read
-from millpond.estimators.samples import as_block, blocked, is_sample
+from millpond.estimators.samples import as_block, blocked, is_sample, plain_floats
 from millpond.kernels.loop import FINISHED
 from millpond.runtime.memory import require_memory
 from millpond.storage.file import save
 from millpond.storage.tree import storable
 
-_FLOAT = np.dtype(float)
+_empty = np.empty  # Looking it up in NumPy would take a twentieth of a step.
 _MOST_STEPS = 2**53  # A state counts its steps in a float.
 
 
@@ -38,41 +37,31 @@ class BaseStream:
             starter_steps=[member.starter_steps for member in members],
             **options,
         )
-        self._kernel, self._table, self._dtype = stepper.kernel, stepper.table, members[0].circuit.dtype
-        self._sample, self._result = np.zeros(len(columns)), np.zeros(stepper.width)
-        result, kind = self._result.reshape(shape), np.dtype(self._dtype).type
-        self._emit: Callable[[], Any] = result.copy if shape else functools.partial(result.__getitem__, ())
-        if kind is not np.float64:
-            self._emit = functools.partial(kind, result)
+        self._dtype, self._shape = np.dtype(members[0].circuit.dtype), shape
+        # A result that needs no other shape or type is written in place; any other goes through a buffer.
+        buffer = None if len(shape) == 1 and self._dtype == np.float64 else np.zeros(stepper.width)
+        self._quick = stepper.kernel, stepper.table, stepper.width, buffer
+        self._emit = functools.partial(self._dtype.type, None if buffer is None else buffer.reshape(shape))
+        if buffer is not None and self._dtype == np.float64:
+            self._emit = buffer.reshape(shape).copy if shape else functools.partial(buffer.__getitem__, 0)  # type: ignore[assignment]
 
     def step(self, sample: Any, X: Any = None) -> Any:
         """The output for one sample, or the outputs for a block of rows. A refused call leaves the state as it was.
 
         `X` is for a forecaster with covariates: those of the rows that are being predicted.
         """
-        values = sample
-        if not (type(sample) is np.ndarray and sample.dtype is _FLOAT and sample.ndim == 1 and X is None):
-            values = self._plain(sample, X)
-        status = self._kernel(self._table, values, self._result)
-        if status == FINISHED or self._stepper.finish(status, values, self._result):
-            return self._emit()
+        if X is not None:
+            return self._read_and_step(sample, X)
+        kernel, table, width, buffer = self._quick
+        result = _empty(width) if buffer is None else buffer
+        status = kernel(table, sample, result)
+        if status == FINISHED or self._stepper.finish(status, sample, result) or self._try(plain_floats(sample), result):
+            return result if buffer is None else self._emit()
         return self._read_and_step(sample, X)
 
-    def _plain(self, sample: Any, X: Any) -> Floats:
-        """The numbers of a sample that needs no names and no reading; otherwise none, which the kernel refuses."""
-        if X is None and isinstance(sample, float | int) and len(self._sample) == 1:
-            self._sample[0] = sample
-            return self._sample
-        return self._flat(sample) if X is None else self._sample[:0]
-
-    def _flat(self, value: Any) -> Floats:
-        if type(value) is np.ndarray or isinstance(value, np.number | float | int):
-            array = np.asarray(value)
-        elif isinstance(value, list | tuple) and all(isinstance(item, float | int) for item in value):
-            array = np.array(value)
-        else:
-            return self._sample[:0]
-        return array.astype(float).ravel() if array.ndim < 2 and array.dtype.kind in "fiub" else self._sample[:0]
+    def _try(self, values: Floats | None, result: Floats) -> bool:
+        stepper = self._stepper
+        return stepper.finish(stepper.kernel(stepper.table, values, result), values, result)
 
     def _read_and_step(self, sample: Any, X: Any) -> Any:
         raise NotImplementedError
