@@ -102,9 +102,7 @@ def scaling(folder, rows, units):
         # The caller deals with one wave of results while the workers compute the next.
         waves, computing, merging = tasks // 100, work / tasks, 100 * per_share
         projected = fixed + computing + (waves - 1) * max(computing, merging) + merging
-        print(
-            f"PROJECTION, 100 workers, {work:,.0f} s of work: {projected:.1f} s, {work / projected:.0f} times one worker"
-        )
+        print(f"PROJECTION, 100 workers, {work:,.0f} s of work: {projected:.1f} s, {work / projected:.0f} times one")
 
 
 def memory(folder, limit, times):

@@ -18,6 +18,7 @@ from millpond import ESNClassifier, Patches, Search, TableForecaster
 from millpond.engine import spreading
 from millpond.estimators import sources
 from millpond.runtime import cluster, progress
+from millpond.training.statistics import Statistics
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -70,7 +71,7 @@ def test_a_classifier_and_its_seeds(both, shape):
         reservoir(), representation="auto" if shape[1:] else "mean", search=Search(seeds=2), washout=2
     )
     assert_allclose(*both(lambda store: model.fit(store(X), y).predict_proba(X), lambda x: da.from_array(x, 50)))
-    assert len(both.answers) == 6
+    assert sum(isinstance(answer, Statistics | tuple) for answer in both.answers) == 4
 
 
 def test_the_series_of_a_table(both, monkeypatch):

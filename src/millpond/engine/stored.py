@@ -10,12 +10,14 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine.record import Record, rows_of
+from millpond.runtime import cluster
 from millpond.runtime.memory import require_memory
 from millpond.runtime.progress import checkpoint
 
 _VALUES_AT_ONCE = 2**20
 _VALUES_WORTH_SKIPPING = 2**15
 _OUTLINE_STRETCHES = 64
+_FEW_READS = 4
 
 
 class PerThread(threading.local):
@@ -67,6 +69,8 @@ class Rows:
         """Rising rows, with one read for each group of neighbours."""
         apart = np.diff(rows) * self.shape[1] > _VALUES_WORTH_SKIPPING + self.shape[1]
         edges = np.flatnonzero(apart | (np.diff(rows // rows_at_once(self.shape[1])) > 0)) + 1
+        if len(edges) > _FEW_READS and cluster.current():
+            return beside_the_rows(lambda: self._gather(rows), [self])
         result = np.empty((len(rows), self.shape[1]))
         for first, stop in pairwise([0, *edges.tolist(), len(rows)]):
             checkpoint()
@@ -80,6 +84,14 @@ def rows_at_once(width: int) -> int:
 
 def any_stored(*lists: Sequence[Any]) -> bool:
     return any(isinstance(rows, Rows) for arrays in lists for rows in arrays)
+
+
+def beside_the_rows(call: Callable[[], Floats], arrays: Sequence[Any]) -> Floats:
+    """Make a call that reads many scraps of stored arrays: on a worker if there is one, to save a trip for each."""
+    if cluster.current() and any_stored(arrays):
+        (result,) = cluster.on_workers([call])
+        return result
+    return call()
 
 
 def outline(sequences: list[Any]) -> list[Floats]:

@@ -106,7 +106,7 @@ class ESNForecaster(LiveForecaster):
         with self._progress(), keeping() as kept:
             framing, task = self._frame(data.form, series, recipe, jobs)
             selection = select(task, recipe, self._search(), self.ensemble, jobs)
-        last = np.array([framing.tape(values[-2 * framing.stride :])[-1] for values in series.values])
+        last = framing.last_rows(series.values)
         origins = Origins(
             tuple(selection.states), last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes))
         )

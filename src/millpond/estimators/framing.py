@@ -12,7 +12,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine.record import Record, joined
-from millpond.engine.stored import Passage, any_stored, cut, stored_record
+from millpond.engine.stored import Passage, any_stored, beside_the_rows, cut, stored_record
 from millpond.network import DATA, NOWHERE, PARAMETER, Wiring
 from millpond.storage.tree import storable
 from millpond.training.moments import Moments
@@ -54,6 +54,12 @@ class Framing:
             return steps
         levels = steps[:, self.width - self.channels + self.differenced]
         return np.hstack([steps, np.diff(levels, axis=0, prepend=levels[:1])])
+
+    def last_rows(self, sequences: list[Floats]) -> Floats:
+        """The last row of each one's tape."""
+        return beside_the_rows(
+            lambda: np.array([self.tape(each[-2 * self.stride :])[-1] for each in sequences]), sequences
+        )
 
     def given(self, covariates: Floats, parameters: Floats) -> Floats:
         steps = self._steps(covariates)

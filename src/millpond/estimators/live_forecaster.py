@@ -44,7 +44,8 @@ class LiveForecaster(Incremental):
         stream, model = ForecastStream(self, parameters=parameters), self._fitted()
         if len(model.origins.last) > 1 and X_next is not None:
             raise ValueError("The model was trained on several sequences, so X_next follows no one of them.")
-        if len(model.origins.last) == 1 and not model.origins.withheld and (X_next is not None or model.covariates is None):
+        known = len(model.origins.last) == 1 and not model.origins.withheld
+        if known and (X_next is not None or model.covariates is None):
             stream._follow_training(X_next)
         return stream
 

@@ -148,15 +148,15 @@ class _Source:
 
     def part(self, start: int, stop: int) -> tuple["_Source", int]:
         """A source with at least these rows, and the row at which it starts."""
-        first, last, array = start // self.period, -(-stop // self.period), self.array
-        if not any(is_a(array, *kind) for kind in _SLICED_UNREAD):
-            return self, 0  # A mere handle, which slicing would read.
-        array = array[first:last]
+        # A stack's sequences keep their one source, so that a chunk with many of them is read once.
+        if self.is_stack or not any(is_a(self.array, *kind) for kind in _SLICED_UNREAD):
+            return self, 0
+        array = self.array[start:stop]
         if is_a(array, "dask.array", "Array") and not cluster.holds(array):  # Optimising would hide the futures.
             (array,) = sys.modules["dask"].optimize(array)
-        source, offset = _Source(array, self.is_stack, self.recent), first * self.period
-        source.edges = np.unique(np.clip(self.edges, offset, last * self.period)) - offset
-        return source, offset
+        source = _Source(array, False, self.recent)
+        source.edges = np.unique(np.clip(self.edges, start, stop)) - start
+        return source, start
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -175,9 +175,7 @@ class StoredSequence(Rows):
         return self.convert(self.source.read(self.start + start, self.start + stop), self.first_row + start)
 
     def part(self, start: int, stop: int) -> "StoredSequence":
-        whole = self.source.is_stack and (start, stop) == (0, len(self))
-        # The sequences of a stack keep their one source, so that a chunk that holds many is read once.
-        source, offset = (self.source, 0) if whole else self.source.part(self.start + start, self.start + stop)
+        source, offset = self.source.part(self.start + start, self.start + stop)
         shape, first_row = (stop - start, self.shape[1]), self.first_row + start
         return replace(self, source=source, start=self.start + start - offset, shape=shape, first_row=first_row)
 
