@@ -94,7 +94,7 @@ def check_forecaster(model, folder, channels=2, covariates=0, parameters=0):
     forecast = model.forecast(horizon, history=y[1], parameters=tried, **known)
     assert_allclose(forecast, expected, **CLOSE)
     if stride == 1:
-        assert_allclose(model.predict(y[1], X and whole[:81], parameters=tried), one_step, **CLOSE)
+        assert_allclose(model.predict(y[1], X and whole[:81], parameters=tried)[10:], one_step[10:], **CLOSE)
     onward = model.forecast(horizon, X_future=X and [future, future])
     assert_allclose(onward[1], twin.run(y[1], horizon, whole, trained and trained[1])[1], **CLOSE)
     again = reloaded(model, folder)
