@@ -18,8 +18,8 @@ def ptx(kernel, precision):
     longs, doubles, own = types.int64[::1], types.float64[::1], precision[::1]
     groups = [longs, longs, types.int32[::1], own, doubles], [doubles] * 5, [longs, own, doubles], [types.int64] * 10
     with (
-        mock.patch("numba.cuda.dispatcher.get_current_device", lambda: H100),
-        mock.patch("numba.cuda.codegen.devices.get_context", lambda: SimpleNamespace(device=H100)),
+        mock.patch("numba.cuda.dispatcher.get_current_device", return_value=H100),
+        mock.patch("numba.cuda.codegen.devices.get_context", return_value=SimpleNamespace(device=H100)),
     ):
         compiled = _Kernel(kernel.py_func, (*map(types.Tuple, groups), *[types.int64] * 3), **kernel.targetoptions)
         assert compiled.cooperative == (kernel is loop.TOGETHER)

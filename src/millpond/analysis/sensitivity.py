@@ -125,7 +125,7 @@ def input_importance(model: Any, data: Any, X: Any = None, *, parameters: Any = 
             if lag and change <= _FADED * peak:
                 break
     variances = np.concatenate(predictions).var(axis=0)
-    deviations = np.concatenate([record.given.std(axis=0), record.fed.std(axis=0)])[nudges.direct.argmax(axis=1)]
+    deviations = np.nan_to_num(np.r_[record.given.std(axis=0), record.fed.std(axis=0)])[nudges.direct.argmax(axis=1)]
     influence = np.sqrt((squares / np.where(variances > 0, variances, np.inf)[:, None]).sum(axis=0)) * deviations
     return np.asarray(influence / (influence.sum() or 1.0))
 

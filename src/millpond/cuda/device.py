@@ -65,7 +65,7 @@ class Device(Gpu):
         triangle.T[:], projected[:] = self.get(factor[:size, :size].T.tril()), self.get(factor[:size, size:])
         return self.get(factor[size:, size:].triu().square().sum(dim=0))
 
-    def svd(self, matrix: Floats) -> tuple[Floats, ...]:
+    def svd(self, matrix: Floats) -> Any:
         # The default Jacobi driver loses the small singular values, on which the smallest ridges depend.
         driver = "gesvd" if self.place.type == "cuda" else None
         try:

@@ -5,8 +5,8 @@ loads are contiguous. Within an instruction no thread reads what another writes,
 branch around a barrier depends only on the task, so all threads of a block take it alike.
 
 A task's memory is in global memory, so it has no size limit and outlasts a launch. Only the weights are too large
-for the first-level cache; they are loaded past it, which leaves it to the states and the instructions. The inner loops are
-`while` loops because Numba's `range` costs more instructions than most of their bodies.
+for the first-level cache; they are loaded past it, which leaves it to the states and the instructions. The inner
+loops are `while` loops because Numba's `range` costs more instructions than most of their bodies.
 """
 
 from typing import Any

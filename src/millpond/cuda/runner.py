@@ -74,8 +74,10 @@ class _Job:
         threads = gpu.threads(max(circuit.units, circuit.features))
         # A whole warp on an output at least, so that its weights are read contiguously.
         group_bits = max(threads // max(wiring.outputs.shape[1], 1), min(threads, 32)).bit_length() - 1
-        sizes = (wiring.lanes, program.memory_size, feature_size, readouts.shape[1], group_bits)
-        sizes = tuple(map(int, (*sizes, wiring.n_given, wiring.n_outputs, *record.shape[1:], self.record_column)))
+        layout_sizes = (wiring.lanes, program.memory_size, feature_size, readouts.shape[1], group_bits)
+        sizes = tuple(
+            map(int, (*layout_sizes, wiring.n_given, wiring.n_outputs, *record.shape[1:], self.record_column))
+        )
         batch, ends = max(1, gpu.block_values // (wiring.lanes * (program.memory_size + feature_size))), []
         for start in range(0, len(runs), batch):
             own_runs, own_states = runs[start : start + batch], states[start : start + batch]
@@ -137,7 +139,8 @@ def run(
         fed[:0] if closed else fed[_window(runs, [FED_ROW])],
     )
     own_readouts, own_given, own_out, own_fed = (gpu.put(np.ascontiguousarray(each, float)) for each in windows)
-    own_record, own_column, recorded = record, record_column, np.arange(0)
+    own_record, own_column = record, record_column
+    recorded: Ints = np.arange(0)
     if isinstance(record, np.ndarray):
         recording = runs[:, RECORD_ROW] != NONE
         firsts, steps = runs[recording, RECORD_ROW], runs[recording, STEPS]
