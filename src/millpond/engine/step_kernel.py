@@ -1,8 +1,7 @@
 """Feeding samples to `kernels.loop.advance` at the price of one short call from Python.
 
 Numba takes longer to unbox the loop's arguments than a small network takes to step. So they are written once into
-a table of addresses and shapes, from which the kernel rebuilds them. Even checking a sample's type in Python would
-add a third to a step, so the kernel takes any object and looks at it itself.
+a table of addresses and shapes, from which the kernel rebuilds them.
 """
 
 from collections.abc import Sequence
@@ -11,24 +10,31 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from millpond.arrays import Floats
+from millpond.engine.objects import numbers_in, python_copy, python_int
 from millpond.kernels import loop
 from millpond.kernels.compiling import compiled_in_place, inlined
 from millpond.kernels.tiles import TILE, load, pointer, store
 
 REFUSED, DIVERGED = -3, -4
-# The counters: where to resume, the steps taken, a result's width, and from TYPES on the addresses of KNOWN_TYPES.
-SAMPLE, MEMBER, STEPS, RESULTS, TYPES = range(5)
-KNOWN_TYPES = (np.ndarray, np.dtype(np.float64), float, np.float64)
+# The counters: where to resume, the steps taken, and whether `feed_sample` returns a copy of its result.
+SAMPLE, MEMBER, STEPS, COPIES = range(4)
 LARGEST_VALUE = 1e150
-_HEAD = object.__basicsize__ // 8  # The words that every Python object starts with, the last being its type.
 _ENTRY = 4  # An address and up to three lengths.
 
 # The element type ("state" is the circuit's) and number of axes of each array. "read" is read-only float64.
-SHARED = (*[("int64", 1)] * 5, *[("float64", 1)] * 5, ("state", 1), ("state", 1))
+SHARED = (
+    ("int64", 1),
+    ("int64", 1),
+    ("float64", 1),
+    *[("int64", 1)] * 4,
+    *[("float64", 1)] * 5,
+    ("state", 1),
+    ("state", 1),
+)
 OWN = (
     *(("int64", 2), ("int32", 1), ("state", 1), ("float64", 1), ("float64", 2), ("state", 1), ("float64", 1)),
     *(("int64", 2), ("state", 2), ("read", 2), ("read", 2), ("float64", 2), ("float64", 3)),
@@ -78,39 +84,6 @@ def _rebuilder(layout: tuple[tuple[str, int], ...]) -> Any:
 _shared, _own = _rebuilder(SHARED), _rebuilder(OWN)
 
 
-class AnyObject(types.Opaque):
-    """The Numba type of a Python object that is passed on unopened."""
-
-
-register_model(AnyObject)(models.OpaqueModel)
-unbox(AnyObject)(lambda kind, value, context: NativeValue(value))
-
-
-@intrinsic
-def _words(typing: Any, address: Any) -> Any:
-    """A pointer to the integers at an address, or in a Python object."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        cast = builder.bitcast if isinstance(address, AnyObject) else builder.inttoptr
-        return cast(values[0], cgutils.intp_t.as_pointer())
-
-    return types.CPointer(types.intp)(address), emit
-
-
-@inlined
-def _numbers_in(value: Any, counters: Any) -> tuple[Any, int, int]:
-    """The start, length and stride of a float or a plain vector of float64; for anything else the length is -1."""
-    words = _words(value)
-    kind, body = words[_HEAD - 1], pointer(words, _HEAD)
-    if kind == counters[TYPES + 2] or kind == counters[TYPES + 3]:
-        return body, 1, 0
-    # NumPy's binary interface fixes an array's fields: data, axes (32 bits), shape, strides, base and dtype.
-    if kind != counters[TYPES] or body[5] != counters[TYPES + 1] or np.int32(body[1]) != 1:
-        return body, -1, 0
-    stride = _words(body[3])[0]
-    return _words(body[0]), -1 if (body[0] | stride) & 7 else _words(body[2])[0], stride >> 3
-
-
 @inlined
 def _place(start: Any, stride: int, columns: Any, row: Any) -> bool:
     """Put a sample's values in their columns of [given | fed]; false if one that is read is no usable number."""
@@ -136,10 +109,12 @@ def _feed(table: Any, samples: Any, results: Any) -> int:
     A step is tried on `trial` and `out`, and becomes `states` and `latest` only if it is sound. The return value
     is `advance`'s, or REFUSED or DIVERGED. After a pause for a Python function, calling again resumes.
     """
-    counters, cursor, columns, levels, starters, bounds, row, out, latest, previous, trial, states = _shared(table, 0)
-    members, outputs, width, sample = len(starters), len(previous), counters[RESULTS], counters[SAMPLE]
+    shared = _shared(table, 0)
+    counters, known, result, cursor, columns, levels, starters = shared[:7]
+    bounds, row, out, latest, previous, trial, states = shared[7:]
+    members, outputs, width, sample = len(starters), len(previous), len(result), counters[SAMPLE]
     n_given = len(row) - outputs
-    start, length, stride = _numbers_in(samples, counters)
+    start, length, stride = numbers_in(samples, known)
     if length * width != len(results) * len(columns):
         return REFUSED
     while sample * width < len(results):
@@ -182,8 +157,11 @@ def feed_block(table: Any, samples: Any, results: Any) -> int:
 
 
 @compiled_in_place
-def feed_sample(table: Any, samples: Any, results: Any) -> int:
-    return _feed(table, samples, results)
+def feed_sample(table: Any, sample: Any) -> Any:
+    """One step into the table's own result. It returns the status, or on success a copy of the result if asked to."""
+    counters, known, result = _shared(table, 0)[:3]
+    status = _feed(table, sample, result)
+    return python_copy(result, known) if status == loop.FINISHED and counters[COPIES] else python_int(status)
 
 
-feed_sample.targetoptions["nogil"] = False  # Handing the GIL over takes longer than most steps do.
+feed_sample.targetoptions["nogil"] = False  # It makes Python objects, and a step is too short to share anyway.

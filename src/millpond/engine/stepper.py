@@ -9,9 +9,10 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine import step_kernel
+from millpond.engine.objects import ANY_OBJECT, known_addresses
 from millpond.engine.program import aligned_zeros, pack_readouts
 from millpond.engine.runner import Runner, plan
-from millpond.engine.step_kernel import DIVERGED, MEMBER, SAMPLE, STEPS
+from millpond.engine.step_kernel import COPIES, DIVERGED, MEMBER, SAMPLE, STEPS
 from millpond.errors import DivergenceError
 from millpond.kernels.loop import FINISHED
 from millpond.network import Circuit
@@ -22,9 +23,9 @@ _FINITE = np.finfo(float).max
 
 
 @functools.cache
-def _entry_point(kernel: Any, dtype: str) -> Callable[[Floats, Any, Floats], int]:
-    """The compiled function itself. It skips Numba's choice of a signature, so the table and results must be right."""
-    return kernel.compile((getattr(numba, dtype)[:, ::1], step_kernel.AnyObject("object"), numba.float64[::1]))
+def _entry_point(kernel: Any, dtype: str, *others: Any) -> Callable[..., Any]:
+    """The compiled function itself. It skips Numba's choice of a signature, so only the samples may be of any type."""
+    return kernel.compile((getattr(numba, dtype)[:, ::1], ANY_OBJECT, *others))
 
 
 class Stepper:
@@ -75,14 +76,13 @@ class Stepper:
         self._addresses = np.concatenate([each.state_addresses.ravel() + starts[i] for i, each in enumerate(programs)])
         self._layout = np.concatenate([each.state_layout + firsts[i] for i, each in enumerate(programs)])
         self._states, self._trial = aligned_zeros(starts[-1], dtype), aligned_zeros(starts[-1], dtype)
-        self._counters = np.array([0, 0, 0, self.width, *map(id, step_kernel.KNOWN_TYPES)], np.int64)
-        self._cursor = np.zeros(3, np.int64)
+        self._counters, self._cursor, self.result = np.zeros(4, np.int64), np.zeros(3, np.int64), np.zeros(self.width)
         self._samples_per_call = 1 + _COST_PER_CALL // sum(program.step_cost for program in programs)
 
         taught = bool((columns >= n_given).any())
         self._shared = (
-            *(self._counters, self._cursor, columns, levels, starters, limits.ravel(), self.row, out.ravel()),
-            *(self.latest.ravel(), self.previous, self._trial, self._states),
+            *(self._counters, np.array(known_addresses()), self.result, self._cursor, columns, levels, starters),
+            *(limits.ravel(), self.row, out.ravel(), self.latest.ravel(), self.previous, self._trial, self._states),
         )
         self._own = [
             (
@@ -93,7 +93,20 @@ class Stepper:
             for i, (runner, each) in enumerate(zip(self.runners, programs, strict=True))
         ]
         self.table = step_kernel.address_table(self._shared, self._own, dtype)
-        self.kernel = _entry_point(step_kernel.feed_sample, dtype)
+
+    def sample_kernel(self, copies: bool) -> Callable[[Floats, Any], Any]:
+        """`feed_sample`, to be called with `table`. Any status but FINISHED that it returns must go to `finish`."""
+        self._counters[COPIES] = copies
+        return _entry_point(step_kernel.feed_sample, self.table.dtype.name)
+
+    @functools.cached_property
+    def _block_kernel(self) -> Callable[[Floats, Any, Floats], int]:
+        return _entry_point(step_kernel.feed_block, self.table.dtype.name, numba.float64[::1])
+
+    def feed(self, samples: Floats | None, results: Floats) -> bool:
+        """Step through flat samples into flat, contiguous results of float64; false if a sample is refused."""
+        status = self._block_kernel(self.table, samples, results)
+        return status == FINISHED or self.finish(status, samples, results)
 
     def __reduce__(self) -> Any:
         raise TypeError("A Stepper holds addresses, so it cannot be copied.")
@@ -116,7 +129,7 @@ class Stepper:
         self._counters[STEPS] = count
 
     def finish(self, status: int, samples: Any, results: Floats) -> bool:
-        """Follow up on what `kernel(table, samples, results)` returned; false if it refused a sample.
+        """Follow up on a kernel's status; false if it refused a sample.
 
         Whatever stops a step, the state is left as it was before that step.
         """
@@ -124,7 +137,7 @@ class Stepper:
             while status >= 0:
                 runner = self.runners[self._counters[MEMBER]]
                 runner.call(runner.program.calls[status])
-                status = self.kernel(self.table, samples, results)
+                status = self._block_kernel(self.table, samples, results)
         finally:
             if status != FINISHED:
                 self._counters[SAMPLE] = self._counters[MEMBER] = self._cursor[2] = 0
@@ -138,10 +151,9 @@ class Stepper:
 
     def run(self, samples: Floats, results: Floats) -> None:
         """Fill a row of `results` for each of `samples`. Both are contiguous float64, and they may overlap."""
-        kernel = _entry_point(step_kernel.feed_block, self.table.dtype.name)
         for start in range(0, len(samples), self._samples_per_call):
             checkpoint()
             flat = [rows[start : start + self._samples_per_call].reshape(-1, copy=False) for rows in (samples, results)]
             assert flat[0].dtype == flat[1].dtype == np.float64
-            if not self.finish(kernel(self.table, *flat), *flat):
+            if not self.feed(*flat):
                 raise DivergenceError(f"The input at step {self.steps} is beyond the range of usable numbers.")

@@ -68,11 +68,9 @@ class ForecastStream(BaseStream):
 
     def _step_with_covariates(self, sample: Any, X: Any = None) -> Any:
         values, known = plain_floats(sample), plain_floats(X)
-        if values is None or known is None or len(values) != self._stepper.width:
-            return self._read_and_step(sample, X)
-        result = np.empty(len(values))
-        if self._try(np.concatenate([values, known]), result):
-            return result.astype(self._dtype, copy=False).reshape(self._shape)[()]
+        plain = values is not None and known is not None and len(values) == self._stepper.width
+        if plain and self._stepper.feed(np.concatenate([values, known]), self._stepper.result):  # type: ignore[list-item]
+            return self._emit()
         return self._read_and_step(sample, X)
 
     def _read_and_step(self, sample: Any, X: Any) -> Any:

@@ -12,7 +12,7 @@ from millpond.arrays import Floats
 from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import Choice, Range, check_among, check_count, check_kind, is_auto, rewritten
 from millpond.descriptions.readout import Readout
-from millpond.descriptions.recipe import Recipe
+from millpond.descriptions.recipe import Recipe, filled
 from millpond.engine.record import Record
 from millpond.estimators.base import TunedEstimator
 from millpond.estimators.course import Course, Piece, first_change
@@ -31,7 +31,8 @@ from millpond.tuning.selection import MAX_MEMBERS, Selection
 from millpond.tuning.space import Space
 
 OPENING_ROWS = 256
-_FORCE_RIDGE = 1.0
+_FORCE_RIDGE = 1e-2
+_FORCE_RESERVOIR = {"spectral_radius": 1.5, "leak_rate": 0.1}  # The readout must learn faster than the state moves.
 # These may change between pieces.
 _FREE = ("n_jobs", "device", "search", "readout__forgetting", "readout__learning_rate")
 
@@ -169,7 +170,9 @@ class Incremental(TunedEstimator):
         ridge = choose_ridge(readout.ridge)
         if isinstance(readout, OnlineReadout):
             readout.check()
-            ridge = _FORCE_RIDGE if readout.force and is_auto(readout.ridge) else ridge
+            if readout.force:
+                ridge = _FORCE_RIDGE if is_auto(readout.ridge) else ridge
+                recipe = replace(recipe, reservoir=filled(recipe.reservoir, _FORCE_RESERVOIR))
         task, recipe, model = self._enrol(piece, recipe, settled)
         recipe = replace(Space(recipe, 1).recipe({}), reservoir=recipe.reservoir).with_ridge(ridge)
         if getattr(readout, "rule", None) != "lms":

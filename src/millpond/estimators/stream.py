@@ -3,6 +3,7 @@
 import copy
 import functools
 import os
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,6 @@ from millpond.runtime.memory import require_memory
 from millpond.storage.file import save
 from millpond.storage.tree import storable
 
-_empty = np.empty  # Looking it up in NumPy would take a twentieth of a step.
 _MOST_STEPS = 2**53  # A state counts its steps in a float.
 
 
@@ -37,13 +37,11 @@ class BaseStream:
             starter_steps=[member.starter_steps for member in members],
             **options,
         )
-        self._dtype, self._shape = np.dtype(members[0].circuit.dtype), shape
-        # A result that needs no other shape or type is written in place; any other goes through a buffer.
-        buffer = None if len(shape) == 1 and self._dtype == np.float64 else np.zeros(stepper.width)
-        self._quick = stepper.kernel, stepper.table, stepper.width, buffer
-        self._emit = functools.partial(self._dtype.type, None if buffer is None else buffer.reshape(shape))
-        if buffer is not None and self._dtype == np.float64:
-            self._emit = buffer.reshape(shape).copy if shape else functools.partial(buffer.__getitem__, 0)  # type: ignore[assignment]
+        self._dtype, result = np.dtype(members[0].circuit.dtype), stepper.result.reshape(shape)
+        self._emit: Callable[[], Any] = functools.partial(self._dtype.type, result)
+        if self._dtype == np.float64:
+            self._emit = result.copy if shape else functools.partial(stepper.result.__getitem__, 0)
+        self._quick = stepper.sample_kernel(copies=len(shape) == 1 and self._dtype == np.float64), stepper.table
 
     def step(self, sample: Any, X: Any = None) -> Any:
         """The output for one sample, or the outputs for a block of rows. A refused call leaves the state as it was.
@@ -52,16 +50,18 @@ class BaseStream:
         """
         if X is not None:
             return self._read_and_step(sample, X)
-        kernel, table, width, buffer = self._quick
-        result = _empty(width) if buffer is None else buffer
-        status = kernel(table, sample, result)
-        if status == FINISHED or self._stepper.finish(status, sample, result) or self._try(plain_floats(sample), result):
-            return result if buffer is None else self._emit()
-        return self._read_and_step(sample, X)
-
-    def _try(self, values: Floats | None, result: Floats) -> bool:
+        kernel, table = self._quick
+        outcome = kernel(table, sample)
+        if type(outcome) is not int:
+            return outcome
         stepper = self._stepper
-        return stepper.finish(stepper.kernel(stepper.table, values, result), values, result)
+        if (
+            outcome == FINISHED
+            or stepper.finish(outcome, sample, stepper.result)
+            or stepper.feed(plain_floats(sample), stepper.result)
+        ):
+            return self._emit()
+        return self._read_and_step(sample, X)
 
     def _read_and_step(self, sample: Any, X: Any) -> Any:
         raise NotImplementedError

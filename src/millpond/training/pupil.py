@@ -138,7 +138,7 @@ class Pupil:
                 if own is not None:
                     sample[n_given:] = own
                     target = regression.linear_targets(record.targets[t, None], own[None])[0]
-                if not stepper.finish(stepper.kernel(stepper.table, sample, output), sample, output):
+                if not stepper.feed(sample, output):
                     raise DivergenceError(f"The output that is fed back diverged at row {t}.")
                 if regression.labels[t] != UNUSED:
                     row[1:], weight = features, 1.0 if record.weights is None else record.weights[t]
