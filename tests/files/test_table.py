@@ -159,7 +159,7 @@ def test_a_repeated_negative_value_is_kept_and_pointed_out(read):
         (text().replace("1002.75", "1,002.75"), "Line 5 has 3 cells"),
         (text(header=("load", "load")), "Two columns are named"),
         ("date,load\n", "no rows"),
-        ("", "empty"),
+        ("", "The file is empty"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
         (b"PAR1junk", "Parquet file is damaged"),
         (np.random.default_rng(0).bytes(2000), "not Parquet, xlsx, .npy or text"),

@@ -30,7 +30,9 @@ def read_cells(path: Path, spelling: Spelling) -> Cells:
         return replace(_typed(_array(data)), is_array=True)
     if data.startswith(b"PK\x03\x04"):
         return _workbook(data, spelling.sheet)
-    encoding = spelling.encoding or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    encoding = (
+        spelling.encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
     try:
         text = io.StringIO(data.decode(encoding or "utf-8").removeprefix("\ufeff"), newline=None)
     except (UnicodeError, LookupError) as error:
