@@ -55,6 +55,15 @@ def test_overlapping_blas_limits_are_undone_in_any_order():
     assert blas_counts() == before
 
 
+def test_any_thread_can_limit_the_blas_after_another_has():
+    def limited():
+        with blas_threads(1):
+            return set(blas_counts())
+
+    with ThreadPoolExecutor(1) as pool:
+        assert [limited(), pool.submit(limited).result(), limited()] == [{1}] * 3
+
+
 def test_one_job_starts_no_thread(monkeypatch):
     monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
     series = waves(6000)

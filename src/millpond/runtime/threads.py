@@ -71,7 +71,11 @@ def blas_threads(count: int) -> Iterator[None]:
 
     def apply() -> None:
         for library, original in zip(libraries, _blas_originals, strict=True):
+            # threadpoolctl lets only one thread limit OpenBLAS, and silently ignores the others until it lets go.
+            let_go = getattr(library, "clear_controlling_thread", lambda force: None)
+            let_go(force=True)
             library.set_num_threads(min([original, *_blas_limits]))
+            let_go(force=True)
 
     with _blas_lock:
         if not _blas_limits:
