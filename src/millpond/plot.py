@@ -59,7 +59,7 @@ def forecast(
     for axis, (label, name) in zip(axes, panels, strict=True):
         earlier, values = before.curve(label, name)
         times, predicted = after.curve(label, name, start=len(earlier))
-        shown = slice(-max(4 * len(times), 100), None)
+        shown = slice(-max(len(times) // 2 if actual else 4 * len(times), 100), None)
         axis.plot(earlier[shown], values[shown], color=_HISTORY, lw=1, label="history")
         axis.plot(times, predicted, color=_FORECAST, lw=1.5, marker="o" if len(times) < 4 else None, label="forecast")
         if actual:
@@ -135,6 +135,7 @@ def attractor(truth: Any, forecast: Any = None, *, delay: int = 10) -> "Figure":
         solid = {"projection": "3d", "sharez": first} if rows.shape[1] > 2 else {}
         axis = figure.add_subplot(1, len(paths), place, sharex=first, sharey=first, **solid)
         axis.plot(*rows.T[:3], lw=0.4, color=_FORECAST if title == "forecast" else _HISTORY)
+        axis.locator_params(nbins=4)
         axis.set(title=title, **dict(zip(("xlabel", "ylabel", "zlabel"), labels, strict=False)))
         first = first or axis
     return figure

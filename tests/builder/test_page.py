@@ -90,7 +90,7 @@ def test_upload_train_download_and_load(page, tmp_path, monkeypatch):
     page.until(page["train"].is_enabled)
     assert page["set-columns"].text.startswith(name)
     page.train()
-    assert "for 100 of 100 rows" in page["verdict"].text
+    assert "Of 100 rows, the first 100 are within" in page["verdict"].text
     page.until(lambda: page.script("[...document.images].map(image => image.naturalWidth > 0)") == [True, True])
     page["download"].click()
     page.until((tmp_path / "model.esn").exists)

@@ -1,6 +1,7 @@
 """What training a setup would do, as the library tells it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Outline:
     washout_is_bound: bool  # Whether training may find a shorter one enough.
     awaits_data: bool  # Whether measuring the series may change something.
 
-    @property
+    @cached_property
     def layers(self) -> list[Reservoir]:
         """As they were asked for, with their open options."""
         return [layer for layer, _ in reservoirs_in(self.recipe.reservoir)]

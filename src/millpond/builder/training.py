@@ -62,8 +62,7 @@ class Training:
             if len(source.names) > _SITES_AS_CURVES:
                 figures["forecast"] = lambda: plot.field(truth, forecast)
             else:
-                recent = history[-max(source.horizon // 4, 50) :]
-                figures["forecast"] = lambda: plot.forecast(recent, forecast, truth=truth, names=source.names)
+                figures["forecast"] = lambda: plot.forecast(history, forecast, truth=truth, names=source.names)
         except DivergenceError as error:
             verdict = str(error)
         if len(model.trials_) > 1:
@@ -88,9 +87,9 @@ def _verdict(history: Floats, truth: Floats, forecast: Floats) -> str:
     deviation = np.where(history.std(axis=0) > 0, history.std(axis=0), 1)
     own, *naive = ((guess - truth) / deviation for guess in (forecast, history[-1], history.mean(axis=0)))
     return (
-        f"The forecast stays within {metrics.VALID_THRESHOLD} standard deviations for {metrics.valid_steps(own):,.0f} "
-        f"of {len(truth):,} rows, with an NRMSE of {metrics.nrmse(own):.2g} over all. The better of the last value and "
-        f"the mean gives {max(map(metrics.valid_steps, naive)):,.0f} rows and {min(map(metrics.nrmse, naive)):.2g}."
+        f"Of {len(truth):,} rows, the first {metrics.valid_steps(own):,.0f} are within {metrics.VALID_THRESHOLD} "
+        f"standard deviations of the truth (naive forecast: {max(map(metrics.valid_steps, naive)):,.0f}). "
+        f"The NRMSE over all is {metrics.nrmse(own):.2g} (naive: {min(map(metrics.nrmse, naive)):.2f})."
     )
 
 

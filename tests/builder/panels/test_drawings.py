@@ -16,7 +16,7 @@ def shapes(panel, *styles, **query):
 def test_halos_at_the_edges_wrap_or_read_zero():
     # One at each edge of the domain, and the two cells of the first patch's input.
     for periodic, present, absent in (("true", "wrapped", "zero"), ("false", "zero", "wrapped")):
-        assert len(shapes(folded, present, **FIELD, periodic=periodic)) == 2 + 2
+        assert sum(path.get("d").count("z") for path in shapes(folded, present, **FIELD, periodic=periodic)) == 2 + 2
         assert not shapes(folded, absent, **FIELD, periodic=periodic)
 
 

@@ -134,6 +134,7 @@ function change(values, resets = []) {
   for (const name of resets) query.delete(name);
   for (const [name, value] of Object.entries(values)) query.set(name, value);
   changes += 1;
+  byId("result").open = false; // Makes room for the panels.
   byId("panels").ariaBusy = true;
   redrawing ??= redraw().catch((error) => complain(error.message)).finally(() => {
     redrawing = null;
@@ -184,7 +185,7 @@ function showResult(path, found) {
   byId("verdict").textContent = found.verdict;
   byId("summary").textContent = found.summary;
   byId("download").href = `${api}${path}/model.esn`;
-  byId("result").hidden = false;
+  Object.assign(byId("result"), { hidden: false, open: true });
   byId("result").scrollIntoView();
 }
 

@@ -36,14 +36,12 @@ class _Row:
         return _MIDDLE + (cell - self.cells / 2) * self.width
 
     def draw(self, canvas: Canvas, y: float, styles: list[str], names: list[str]) -> None:
-        letters = int(self.width / 7.5)
-        named = letters > 4 or all(len(name) <= letters for name in names)
-        for cell, (style, name) in enumerate(zip(styles, names, strict=True)):
-            canvas.box(self.x(cell), y, self.width, _CELL_HEIGHT, style + " thin" * (self.width < 5))
-            if named:
-                canvas.text(
-                    self.x(cell + 0.5), y + 10, name if len(name) <= letters else name[: letters - 1] + "…", "small"
-                )
+        thin, letters = " thin" * (self.width < 5), int(self.width / 7.5)
+        canvas.cells(((self.x(cell), y, self.width, style + thin) for cell, style in enumerate(styles)), _CELL_HEIGHT)
+        if letters > 4 or all(len(name) <= letters for name in names):
+            for cell, name in enumerate(names):
+                shown = name if len(name) <= letters else name[: letters - 1] + "…"
+                canvas.text(self.x(cell + 0.5), y + 10, shown, "small")
 
 
 def draw(outline: Outline) -> str:
@@ -99,12 +97,13 @@ def _draw_windows(
         rows.append(next((row for row, full in enumerate(taken) if full.isdisjoint(cells)), len(taken)))
         taken += [set()] * (rows[-1] == len(taken))
         taken[rows[-1]] |= cells | {window[0][0] - 1, window[-1][0] + 1}
-    pitch = min(13, 130 / len(taken))
+    pitch, strips = min(13, 130 / len(taken)), []
     for patch, (window, row) in enumerate(zip(windows, rows, strict=True)):
         for kind, group in groupby(window, key=lambda place: place[1]):
             run = [cell for cell, _ in group]
-            style = f"{kind} {patch_colour(outline, patch)}" + " thin" * (pitch < 5)
-            canvas.box(sites.x(run[0]), y + row * pitch, len(run) * sites.width, 0.75 * pitch, style)
+            style = f"{kind} {patch_colour(outline, patch)}" + " thin" * (min(pitch, sites.width) < 5)
+            strips.append((sites.x(run[0]), y + row * pitch, len(run) * sites.width, style))
+    canvas.cells(strips, 0.75 * pitch)
     canvas.text(_RIGHT + 6, y + 5, "windows", "start small note")
     return y + len(taken) * pitch
 

@@ -1,6 +1,7 @@
 """A small SVG canvas. Colours are classes of page.css, so that they follow light and dark."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from html import escape
 
 from millpond.builder.outline import Outline
@@ -16,6 +17,14 @@ class Canvas:
     def box(self, x: float, y: float, width: float, height: float, style: str, radius: float = 0) -> None:
         place = f'x="{x:.1f}" y="{y:.1f}" width="{width:.2f}" height="{height:.1f}"'
         self.parts.append(f'<rect class="{style}" {place} rx="{radius}"/>')
+
+    def cells(self, places: Iterable[tuple[float, float, float, str]], height: float) -> None:
+        """Boxes at (x, y, width, style) that do not overlap. A path for each style draws thousands quickly."""
+        paths = defaultdict(list)
+        for x, y, width, style in places:
+            paths[style].append(f"M{x:.1f},{y:.1f}h{width:.2f}v{height:.1f}h{-width:.2f}z")
+        for style, steps in paths.items():
+            self.path("".join(steps), style)
 
     def dot(self, x: float, y: float, radius: float, style: str, text: str = "") -> None:
         self.parts.append(f'<circle class="{style}" cx="{x:.1f}" cy="{y:.1f}" r="{radius}"/>')

@@ -48,7 +48,7 @@ def count(outline: Outline) -> dict[str, Tile]:
         "budget": Tile("Search budget", "evaluations" + f" over {seeds} seeds" * (seeds > 1), least, most),
         "runs": Tile("Validation runs", "per evaluation and ridge", plan.runs, plan.runs),
         "all_runs": Tile("Runs in all", "per ridge, before the finals", least * plan.runs, most * plan.runs),
-        "memory": Tile("Memory", f"per set of statistics; data {_bytes(data)}", *by_units(outline.statistics_bytes)),
+        "memory": Tile("Memory", f"statistics; data {_bytes(data)}", *by_units(outline.statistics_bytes)),
     }
 
 

@@ -57,8 +57,7 @@ def _some(styles: list[str]) -> list[str]:
 
 def _draw_cells(canvas: Canvas, x: float, y: float, styles: list[str]) -> None:
     width = min(16, 52 / len(styles))
-    for cell, style in enumerate(styles):
-        canvas.box(x + (cell - len(styles) / 2) * width, y, width, 14, style)
+    canvas.cells(((x + (cell - len(styles) / 2) * width, y, width, style) for cell, style in enumerate(styles)), 14)
 
 
 def _draw_state(canvas: Canvas, outline: Outline, x: float, following: float | None) -> None:
