@@ -94,6 +94,14 @@ def test_parameters_reach_the_reservoir_the_readout_or_both(scaling, skip, matte
     assert (first != second).any() == matters
 
 
+@pytest.mark.parametrize(("standard_errors", "share"), [(2.9, 0), (3.1, 0.1), (20, 1)])
+def test_an_infinite_ridge_continues_a_drift_only_as_far_as_it_is_clear(standard_errors, share):
+    drift = standard_errors / 20
+    walk = np.cumsum(np.resize([1.0, -1.0], 401) + drift)
+    model = cases.forecaster(readout__ridge=np.inf, difference=True, washout=0).fit(walk)
+    assert_allclose(np.diff(model.forecast(3)) / drift, share, atol=0.03)
+
+
 def test_shared_patches_treat_all_sites_alike():
     field = waves(100, 8)
     model = cases.forecaster(patches=Patches(2, 1)).fit(field)

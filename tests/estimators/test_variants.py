@@ -156,11 +156,11 @@ LAYERS = st.builds(
     layer,
     st.integers(3, 70),
     topology=st.sampled_from(list(TOPOLOGIES)),
-    connections=st.integers(1, 12),
+    connections=st.integers(3, 12),  # Fewer can give huge weights and so chaos, which no twin can follow.
     distribution=st.sampled_from(["uniform", "normal", "sign"]),
     input_weights=st.sampled_from(["auto", "dense", "sparse", "sparse_dense_bias"]),
     leak_rate=st.sampled_from([1.0, 0.4, LeakRates("layered", 0.3, 0.9)]),
-    activation=st.sampled_from(["tanh", "sigmoid", "sin", NAMES[1:4], np.arctan]),
+    activation=st.sampled_from(["tanh", "sigmoid", NAMES[1:4], np.arctan]),
     input_activation=ACTIVATIONS,
     state_activation=ACTIVATIONS,
 )

@@ -107,6 +107,8 @@ def solve_networks(circuit: Circuit, statistics: list[Statistics], ridge: float,
         for own, each, outputs in zip(weights, statistics, circuit.wiring.outputs, strict=False):
             for factor in each.factors():
                 variance = (factor.residual + (factor.projected[1:] ** 2).sum(axis=0)) / factor.rows
-                unclear = factor.projected[0] ** 2 < _DRIFT_IN_STANDARD_ERRORS**2 * variance
-                own[factor.outputs[unclear & (circuit.wiring.bases[outputs[factor.outputs]] != NOWHERE)], 0] = 0.0
+                # The drift fades in, so that a random walk just past the threshold gets little of one.
+                bar, evidence = _DRIFT_IN_STANDARD_ERRORS**2 * variance, factor.projected[0] ** 2
+                doubt = np.divide(bar, evidence, out=np.ones_like(bar), where=evidence > bar) ** 2
+                own[factor.outputs, 0] *= 1 - doubt * (circuit.wiring.bases[outputs[factor.outputs]] != NOWHERE)
     return weights
