@@ -135,7 +135,7 @@ def memory(folder, limit, times):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", choices=("scaling", "memory"))
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--rows", type=int, default=1_380_000)
     parser.add_argument("--units", type=int, default=1000)
     parser.add_argument("--limit", type=float, default=500e6, help="Each worker's memory limit, in bytes.")
     parser.add_argument("--times", type=float, default=4, help="The field's size over the combined limit.")

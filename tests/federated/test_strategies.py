@@ -11,6 +11,8 @@ from millpond import (
     ESNClassifier,
     ESNForecaster,
     ESNRegressor,
+    OnlineReadout,
+    Patches,
     Range,
     Readout,
     Reservoir,
@@ -18,7 +20,7 @@ from millpond import (
     federated,
     load,
 )
-from millpond.datasets import lorenz, narma
+from millpond.datasets import kuramoto_sivashinsky, lorenz, narma
 
 OWNERS = [mapping(25 + 9 * seed, seed) for seed in range(50)]
 X_NEW = mapping(80, 99)[0]
@@ -173,6 +175,16 @@ def test_the_automatic_ridge_follows_lorenz_and_stays_on_it():
     assert_allclose(forecast.std(axis=0), series.std(axis=0), rtol=0.2)
 
 
+def test_the_closed_loop_rules_out_ridges_that_one_step_errors_favour():
+    field = kuramoto_sivashinsky(2400, length=22, points=32)
+    owners, model = np.split(field[:2100], 3), forecaster(reservoir=reservoir(40), patches=Patches(4, 3), readout=None)
+    with pytest.raises(DivergenceError):
+        federated.merge(contributions(model, [(each,) for each in owners])).forecast(1000, history=field[2100:])
+    tuned = federated.merge(contributions(federated.tune(model, owners[0]), [(each,) for each in owners]))
+    assert tuned.ridge_ > 1e-3
+    assert np.abs(federated.fit(model, owners).forecast(1000, history=field[2100:])).max() < 2 * field.max()
+
+
 def test_the_largest_owner_finds_a_trend():
     series = [waves(rows, 2, rows) + np.outer(np.arange(rows), [0.1, 0]) for rows in (300, 650)]
     model = federated.fit(ESNForecaster(Reservoir(40), search=Search(4)), [series[0], series[1][:600]])
@@ -206,6 +218,7 @@ def test_an_ensemble_of_classifiers_with_different_classes():
         (regressor(reservoir=reservoir(pca=1)), OWNERS[5:7], "pca"),
         (regressor(), [OWNERS[5], (OWNERS[6][0][:, :1], OWNERS[6][1])], "different columns"),
         (regressor(), [OWNERS[5], OWNERS[5]], "same data"),
+        (regressor(readout=OnlineReadout()), OWNERS[5:7], "no statistics to merge"),
         (regressor(), [], "At least one"),
     ],
 )

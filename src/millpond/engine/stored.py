@@ -14,7 +14,8 @@ from millpond.runtime import cluster
 from millpond.runtime.memory import require_memory
 from millpond.runtime.progress import checkpoint
 
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**18
+_OUTLINE_VALUES = 2**20
 _VALUES_WORTH_SKIPPING = 2**15
 _OUTLINE_STRETCHES = 64
 _FEW_READS = 4
@@ -98,7 +99,7 @@ def outline(sequences: list[Any]) -> list[Floats]:
     """For a rough look at sequences: stored ones are cut down to short stretches from all along the first few."""
 
     def sample(rows: Any) -> Floats:
-        length = max(1, rows_at_once(rows.shape[1]) // _OUTLINE_STRETCHES)
+        length = max(1, _OUTLINE_VALUES // rows.shape[1] // _OUTLINE_STRETCHES)
         if len(rows) <= length * _OUTLINE_STRETCHES:
             return rows[:]
         starts = np.linspace(0, len(rows) - length, _OUTLINE_STRETCHES).astype(int)

@@ -20,6 +20,7 @@ from millpond.runtime.progress import checkpoint
 from millpond.training.fitting import choose_ridge
 from millpond.training.ridge import solve
 from millpond.training.statistics import Factor
+from millpond.tuning.validator import is_open
 
 _E_FOLDINGS = 10  # By which the rounds shrink the slowest error, at the automatic ridge.
 _SETTLED = 1e-15
@@ -83,11 +84,12 @@ def fedavg(
     """The fitted estimator after FedAvg, with each contribution standing for its owner.
 
     `learning_rate` is relative to the inverse of the objective's largest curvature. `ridge` replaces the agreed one;
-    "auto" is the smallest that these rounds can converge on.
+    one that is left open is the smallest that these rounds can converge on.
     """
     rounds, local_steps = check_count("rounds", rounds), check_count("local_steps", local_steps)
     learning_rate, pool = check_number("learning_rate", learning_rate, above=True), Pool(contributions)
-    ridge = pool.first.recipe.readout.ridge if ridge is None else ridge
+    if ridge is None:
+        ridge = "auto" if is_open(agreed := pool.first.recipe.readout.ridge) else agreed
     weights = np.empty((len(pool.totals), *pool.first.weights.shape[1:]))
     with pool.threads():
         for network, total in enumerate(pool.totals):

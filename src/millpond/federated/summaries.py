@@ -1,5 +1,6 @@
 """The first round: what each owner's data looks like, and its moments."""
 
+import inspect
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from millpond.arrays import Floats, Ints
+from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import check_kind, is_auto
 from millpond.engine.record import Record
 from millpond.engine.stored import record_of
@@ -114,6 +116,9 @@ def all_classes(lists: list[Any]) -> tuple[Any, Ints]:
 def summarize(estimator: Any, *data: Any, **options: Any) -> Summary:
     """One owner's summary. `data` and `options` are the arguments of the estimator's `fit`."""
     estimator = clone(check_kind("The estimator", estimator, *ESTIMATORS))
+    inspect.signature(estimator.fit).bind(*data, **options)
+    if isinstance(estimator.readout, OnlineReadout):
+        raise ValueError("An OnlineReadout learns row by row, so it has no statistics to merge. Use a Readout.")
     if isinstance(estimator, ESNForecaster):
         return _of_series(estimator, *data, **options)
     return (_of_classes if isinstance(estimator, ESNClassifier) else _of_mapping)(estimator, *data, **options)
