@@ -185,9 +185,17 @@ def test_the_closed_loop_rules_out_ridges_that_one_step_errors_favour():
     assert np.abs(federated.fit(model, owners).forecast(1000, history=field[2100:])).max() < 2 * field.max()
 
 
-def test_the_largest_owner_finds_a_trend():
+def test_feedback_is_not_tried_if_any_owner_misses_a_target():
+    (X, y), model = OWNERS[10], ESNRegressor(reservoir(10, leak_rate="auto"), search=Search(6))
+    summed = OWNERS[48][0], np.cumsum(OWNERS[48][0], axis=0)
+    assert federated.tune(model, *summed).feedback
+    assert not federated.fit(model, [summed, (X, np.where(y > 12, np.nan, y))]).feedback
+
+
+@pytest.mark.parametrize("network", [Reservoir(40), reservoir(40)])
+def test_the_largest_owner_finds_a_trend(network):
     series = [waves(rows, 2, rows) + np.outer(np.arange(rows), [0.1, 0]) for rows in (300, 650)]
-    model = federated.fit(ESNForecaster(Reservoir(40), search=Search(4)), [series[0], series[1][:600]])
+    model = federated.fit(ESNForecaster(network, search=Search(4)), [series[0], series[1][:600]])
     assert model.best_params_["difference"] == [0]
     assert_allclose(model.forecast(50, history=series[1][:600]), series[1][600:], atol=1)
 

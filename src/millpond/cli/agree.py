@@ -37,6 +37,8 @@ def agree(
             )
         estimator = federated.settings_of(model)
     estimator.set_params(n_jobs=None, **{} if seed is None else {"random_state": seed})
+    if not like and any(each.misses_targets for each in read):
+        estimator.feedback = False
     reservoir = estimator._option("reservoir")
     if units and not isinstance(reservoir, Reservoir):
         raise ValueError(f"--units sizes one reservoir, and these settings have a {type(reservoir).__name__}.")

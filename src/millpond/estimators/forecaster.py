@@ -208,7 +208,10 @@ class ESNForecaster(LiveForecaster):
         model = self._fitted()
         if history is None:
             if model.origins.withheld:
-                raise ValueError("A federated model holds none of its owners' rows. Pass history=, to start from.")
+                raise ValueError(
+                    "A federated model holds none of its owners' rows, so it needs some to start from: pass history=, "
+                    "or give the command a FILE."
+                )
             if X_history is not None:
                 raise ValueError("X_history needs history, the series that it goes with.")
             if parameters is None:

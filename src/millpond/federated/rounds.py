@@ -43,7 +43,9 @@ def fit(estimator: Any, owners: Iterable[Any], *, strategy: str = "exact", **opt
         return ensemble(_own_models(estimator, held, **options))
     summaries = [summarize(estimator, *data, **named) for data, named in held]
     firsts = np.cumsum([0, *(each.sequences for each in summaries)]).tolist()
-    if summaries and (Space(estimator._recipe(), 1).is_open or estimator._search().seeds != 1):
+    if any(each.misses_targets for each in summaries) and is_auto(estimator.feedback):
+        estimator.feedback = False
+    if summaries and _needs_rows_to_choose(estimator):
         leader = max(range(len(held)), key=lambda index: _fitness_to_tune(summaries[index]))
         if _fitness_to_tune(summaries[leader]) >= _LEAST_ROWS_TO_TUNE:
             estimator = tune(estimator, *held[leader][0], **held[leader][1])
@@ -59,6 +61,12 @@ def fit(estimator: Any, owners: Iterable[Any], *, strategy: str = "exact", **opt
         return merge(contributions, **options)
     models = shortlist(contributions)
     return choose(models, [rehearse(models, *data, **named) for data, named in held])
+
+
+def _needs_rows_to_choose(estimator: Any) -> bool:
+    recipe = estimator._recipe()
+    may_drift = is_auto(getattr(estimator, "difference", None)) and estimator.patches is None
+    return Space(recipe, 1).is_open or estimator._search().seeds != 1 or (may_drift and is_open(recipe.readout.ridge))
 
 
 def _fitness_to_tune(summary: Summary) -> int:

@@ -59,6 +59,11 @@ class Summary(Message):
         return too_few(counts[counts > 0].min(initial=np.inf), LEAST_ROWS, "values of a column", "Gather more")
 
     @property
+    def misses_targets(self) -> bool:
+        """If so, they cannot be fed back."""
+        return bool(self.moments.count.min() < self.rows)
+
+    @property
     def columns(self) -> list[tuple[Any, ...]]:
         """For each column of the moments, its role and its name, or its position if it has none."""
 
