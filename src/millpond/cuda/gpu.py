@@ -89,7 +89,8 @@ class Gpu:
                     configured(*(tuple(each.numpy().data for each in group) for group in flat), *numbers)
                 return
             # Torch and Numba may be on different streams. A launch is long, so waiting on both sides costs little.
-            with torch.cuda.device(0), cuda.gpus[0]:
+            # Numba adopts the context that torch has made current.
+            with torch.cuda.device(0):
                 torch.cuda.synchronize()
                 configured(*(tuple(map(cuda.as_cuda_array, group)) for group in flat), *numbers)
                 cuda.synchronize()
