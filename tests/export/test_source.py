@@ -1,12 +1,13 @@
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 from compiled_c import Compiled, gcc, needs_gcc
 from sklearn.exceptions import NotFittedError
 from variants import CALLABLE, REGRESSORS, SERIES, TARGETS, regressor, reservoir
 
-from millpond import ESNClassifier, ESNRegressor, ReservoirTransformer, TableForecaster, export_c
+from millpond import ESNClassifier, ESNForecaster, ESNRegressor, ReservoirTransformer, TableForecaster, export_c
 from millpond.cli import main
 
 AWKWARD = ['say "hi"\\', "*/ #error\n/* ??/", "température 温度1", "%s $name ${NAME}"]
@@ -79,6 +80,13 @@ def test_bad_options(model, file, options, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         export_c(model, tmp_path / file, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_float_may_not_outweigh_a_small_held_out_error(tmp_path):
+    model = ESNForecaster(reservoir(40, input_scaling=0.05)).fit(np.sin(0.3 * np.arange(400)) + 100)
+    assert 1e-5 < export_c(model, tmp_path / "net.c", precision="float", tolerance=1e-3).error < 1e-3
+    with pytest.raises(ValueError, match="the tolerance is 1e-05"):
+        export_c(model, tmp_path / "net.c", precision="float")
 
 
 def test_what_cannot_be_exported_says_why(tmp_path):

@@ -11,7 +11,7 @@ from millpond.training.representation import Representation
 from millpond.training.task import Task
 
 # Sequences shorter than the washout, and ones that cross blocks.
-SEQUENCES = [waves(rows, seed=rows) for rows in (1, 2, 700, 5, 4, 300, 3)]
+SEQUENCES = [waves(rows, seed=rows) for rows in (1, 2, 1100, 5, 4, 300, 3)]
 RECORD = Record.of(SEQUENCES)
 CIRCUIT = Task.mapping(RECORD).circuit(Recipe(layer(7), normalize=None))
 POOLS = {

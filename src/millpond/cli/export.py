@@ -17,8 +17,9 @@ def export(
         str | None, Option(metavar="WORD", help="What the C names start with. Default: the file's.")
     ] = None,
     tolerance: Annotated[
-        float, Option(help="Refuse float if rounding would move the outputs by more than this share of their spread.")
-    ] = 1e-3,
+        float | None,
+        Option(help="Refuse float if rounding would move the outputs by more than this share of their spread."),
+    ] = None,
 ) -> None:
     """Write a model as C99: a source file, its header, and test vectors."""
     from millpond import load

@@ -18,14 +18,15 @@ from millpond.engine.spreading import is_for_cluster
 from millpond.engine.stored import part_of
 from millpond.network import Circuit, require_numbers
 from millpond.runtime import cluster, progress
-from millpond.runtime.memory import require_memory
-from millpond.runtime.threads import solver_threads
+from millpond.runtime.memory import fits, require_memory
+from millpond.runtime.threads import in_threads, solver_threads
 from millpond.storage.tree import storable
 from millpond.training.representation import Representation
 from millpond.training.ridge import solve
 from millpond.training.rows import UNUSED, after_washout
 from millpond.training.statistics import Statistics, merged
 
+_BLOCKS_PER_THREAD = 2
 _FEWER_FEATURES = "Use fewer units or a shorter representation."
 
 
@@ -107,12 +108,26 @@ def class_statistics(representation: Representation, examples: Examples, jobs: i
     if len(record.lengths) > 1 and is_for_cluster(representation.circuit, record, extra_cost):
         calls = (functools.partial(class_statistics, representation, part) for part in examples.split(cluster.slots()))
         return merged(list(cluster.on_workers(calls)))
-    statistics = Statistics.empty(size, examples.classes)
-    with progress.stage("Training", len(examples.codes)) as advance, solver_threads(size, jobs):
+    # A factor per thread pays only if merging them costs less than folding the rows.
+    count = len(examples.codes)
+    threads = max(1, min(jobs, count // (2 * size))) if fits(48.0 * jobs * size**2) else 1
+    parts = [Statistics.empty(size, examples.classes) for _ in range(threads)]
+    waiting: list[tuple[slice, Floats]] = []
+
+    def fold(thread: int) -> None:
+        for part, rows in waiting[thread::threads]:
+            parts[thread].add(rows, examples.indicators(part), examples.weights[part])
+
+    with progress.stage("Training", count) as advance:
         for part, rows in representation.blocks(examples.record, jobs):
-            statistics.add(with_ones(rows), examples.indicators(part), examples.weights[part])
+            waiting.append((part, with_ones(rows)))
+            if len(waiting) == _BLOCKS_PER_THREAD * threads or part.stop == count:
+                with solver_threads(size, jobs // threads):
+                    in_threads(fold, range(threads), threads)
+                waiting.clear()
             advance(len(rows))
-    return statistics
+    with solver_threads(size, jobs):
+        return merged(parts) if threads > 1 else parts[0]
 
 
 def column_scales(statistics: Statistics) -> Floats:

@@ -29,6 +29,7 @@ PLACES = {
 }
 POOLS = (*PLACES, "model")
 MODEL_RIDGE = 1.0
+_LEAST_BLOCK = 512  # Rows.
 
 
 def count_slots(pool: str, channels: int) -> int:
@@ -72,7 +73,7 @@ class Reader:
 
     def __init__(self, circuit: Circuit, record: Record) -> None:
         self.share = Share(Runner(circuit), record, None, 0, len(record), circuit.rest()[0], None, None)
-        self.size = min(max(block_rows(circuit) // 4, 256), len(record))
+        self.size = min(max(block_rows(circuit) // 4, _LEAST_BLOCK), len(record))
         self.buffer = np.empty((1, self.size, circuit.features))
 
     def read(self, start: int, stop: int) -> Floats:

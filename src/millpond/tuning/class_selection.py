@@ -28,9 +28,9 @@ from millpond.tuning.selection import MAX_MEMBERS, needs_validation
 from millpond.tuning.sizes import Size, sized
 from millpond.tuning.space import Space
 
-_SEARCH_UNITS, _FINAL_UNITS, _LEAST_UNITS = 128, 1024, 32
-_MOST_FEATURES = 6500
-_FIT_COST = 2e11  # Rows times features squared: some seconds.
+_SEARCH_UNITS, _FINAL_UNITS, _STEP_UNITS, _LEAST_UNITS = 128, 1024, 512, 32
+_LEAST_FEATURES, _MOST_FEATURES = 400, 6500
+_FIT_COST = 4e10  # Rows times features squared: some seconds.
 _FINALISTS = 2
 # The most rows and steps that validation looks at, in the search and in the finals.
 _SEQUENCE_SAMPLES = ((300, 100_000), (1000, 1_000_000))
@@ -51,8 +51,9 @@ def _auto_units(examples: Examples, views: list[View]) -> int:
     slots = max(
         (1 + view.bidirectional) * max(sum(count_slots(each, channels) for each in view.pools), 1) for view in views
     )
-    features = min(_MOST_FEATURES, max(math.sqrt(_FIT_COST / len(examples.codes)), 1000))
-    return int(np.clip(features / slots // _LEAST_UNITS * _LEAST_UNITS, _LEAST_UNITS, _FINAL_UNITS))
+    features = min(_MOST_FEATURES, max(math.sqrt(_FIT_COST / len(examples.codes)), _LEAST_FEATURES))
+    most = _STEP_UNITS if examples.per_step else _FINAL_UNITS
+    return int(np.clip(features / slots // _LEAST_UNITS * _LEAST_UNITS, _LEAST_UNITS, most))
 
 
 def _space(recipe: Recipe, channels: int) -> Space:
