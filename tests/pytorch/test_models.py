@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from compiled_c import Compiled, needs_gcc
 from variants import CALLABLE, FORECASTERS, REGRESSORS, SERIES, TARGETS, forecaster, regressor, reservoir
 
 import millpond
@@ -113,6 +114,12 @@ def test_trained_weights_go_back_into_a_model_and_its_file(name, tmp_path):
     model = millpond.load(tmp_path / "model.esn")
     assert_equal(module(BATCH)[0], model.predict(BATCH.numpy()))
     assert model.ridge_ == 1e-3
+
+
+@needs_gcc
+def test_trained_weights_are_exported_to_c(tmp_path):
+    module = nudge(to_module(regressor(REGRESSORS["deep"]).fit(SERIES, TARGETS), trainable=True))
+    assert_equal(module(SERIES[None])[0][0], Compiled(module.to_model(), tmp_path).steps(SERIES, 2)[1])
 
 
 def test_the_fitted_readout_is_the_ridge_solution_for_the_changed_reservoir():
