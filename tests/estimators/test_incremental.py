@@ -87,6 +87,12 @@ def test_single_samples_of_any_size_are_normalised():
     assert_allclose(model.forecast(10), series[300:], atol=10)
 
 
+def test_a_single_row_moves_the_dates_on():
+    frame = pd.DataFrame(X, columns=["a", "b"], index=pd.date_range("2020", periods=len(X)))
+    model = cases.forecaster().partial_fit(frame[:300]).partial_fit(frame.iloc[300])
+    assert model.forecast(2).index.equals(frame.index[301:303])
+
+
 def test_a_default_model_in_pieces_starts_sanely():
     model = ESNRegressor(Reservoir(100)).partial_fit(X[:300], Y[:300]).partial_fit(X[300:500], Y[300:500])
     assert np.abs(model.predict(X[500:]) - Y[500:]).max() < 3 * Y.std()

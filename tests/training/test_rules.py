@@ -89,6 +89,7 @@ def test_least_mean_squares_follows_its_definition(way, normalized, rate):
     for row, target in zip(np.insert(features(model), 0, 1, axis=1), Y[10:], strict=True):
         weights += rate * np.outer(target - weights @ row, row) / (row @ row if normalized else 1)
     assert_allclose(model.get_weights(), weights.ravel(), atol=1e-10)
+    assert_allclose(model.clone(chosen=True).fit(X, Y).get_weights(), weights.ravel(), atol=1e-10)
 
 
 @pytest.mark.parametrize("way", ["partial_fit", "learn"])

@@ -42,12 +42,8 @@ class OnlineReadout(Readout):
         check_flag("normalized", self.normalized)
         check_flag("force", self.force)
         for name in ("solver", *(("ridge", "forgetting") if rule == "lms" else ("learning_rate", "normalized"))):
-            if getattr(self, name) != getattr(OnlineReadout, name):
+            if getattr(self, name) not in (getattr(OnlineReadout, name), 0.0 if name == "ridge" else None):
                 raise ValueError(f"OnlineReadout(rule={rule!r}) has no use for {name}; leave it out.")
-
-    @property
-    def forgets(self) -> bool:
-        return self.rule == "lms" or self.forgetting < 1
 
     def offline(self) -> Readout:
         """The readout with the same features, solved at once."""

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import NativeValue, box, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, box, models, register_model, unbox
 
 from millpond.kernels.compiling import inlined
 from millpond.kernels.tiles import pointer
+
+intrinsic: Any = extending.intrinsic  # Its stubs take the typing context for an argument of the call.
 
 _HEAD = object.__basicsize__ // 8  # The words that every Python object starts with, the last being its type.
 _PYARRAY_NEW = 93  # Its place in NumPy's table of C functions.

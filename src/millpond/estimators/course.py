@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from millpond.arrays import Floats
-from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import Description
 from millpond.descriptions.readout import Readout
 from millpond.engine.record import Record
@@ -74,8 +73,6 @@ class Course:
             labels = np.zeros(len(record), np.int16) if count == 1 else after_washout(record, washout)
             labels[: record.bounds[1]] = 0
             labels[: min(max(washout - position, 0), record.bounds[1])] = UNUSED
-            if isinstance(readout, OnlineReadout) and readout.forgets:
-                pupil = pupil.without_starter()  # It would answer for a system that may be gone.
             pupils.append(
                 pupil.after(task, labels, continues, readout, jobs, None if outputs is None else outputs[index])
             )

@@ -69,7 +69,7 @@ class ForecastStream(BaseStream):
     def _step_with_covariates(self, sample: Any, X: Any = None) -> Any:
         values, known = plain_floats(sample), plain_floats(X)
         plain = values is not None and known is not None and len(values) == self._stepper.width
-        if plain and self._stepper.feed(np.concatenate([values, known]), self._stepper.result):  # type: ignore[list-item]
+        if plain and self._stepper.feed(np.concatenate([values, known]), self._stepper.result):
             return self._emit()
         return self._read_and_step(sample, X)
 

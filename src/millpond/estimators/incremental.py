@@ -1,6 +1,7 @@
 """What the regressor and the forecaster share for training in pieces and for outside optimisers."""
 
 import functools
+import inspect
 import os
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -79,7 +80,7 @@ class Incremental(TunedEstimator):
         return isinstance(self._option("readout"), OnlineReadout)
 
     def _options(self) -> dict[str, Any]:
-        return {name: self._option(name) for name in _option_names(type(self))}
+        return {name: self._option(name) for name in _option_names(type(self).__init__)}
 
     def _copy_of_options(self) -> dict[str, Any]:
         return {name: rewritten(value, lambda _, node: node) for name, value in self._options().items()}
@@ -94,7 +95,7 @@ class Incremental(TunedEstimator):
                 f"{change} was changed after training began, and what was learnt does not hold for the new value. "
                 "Set it back, or train again with fit or on a clone()."
             )
-        chosen = [pupil.trained.recipe.readout for pupil in course.pupils]
+        chosen: list[Any] = [pupil.trained.recipe.readout for pupil in course.pupils]
         if online:
             readout.check()
             return [
@@ -136,7 +137,7 @@ class Incremental(TunedEstimator):
         rows = int(np.maximum(lengths - selection.members[0].recipe.washout, 0).sum())
         course = Course((), model, self._copy_of_options(), task.wiring, task.moments, last.copy())
         course = replace(course, sequences=len(lengths), position=int(lengths[-1]), rows=rows)
-        vars(self).pop("course_", None)
+        self.__dict__.pop("course_", None)
         self._ending = _Ending(course, kept, selection.states)
         return self
 
@@ -145,7 +146,7 @@ class Incremental(TunedEstimator):
         if "model_" not in vars(self) or "course_" in vars(self):
             return vars(self).get("course_")
         ending, members = vars(self).get("_ending"), self.model_.members
-        sums = [ending and ending.kept.statistics(member.circuit) for member in members]
+        sums: list[Any] = [ending and ending.kept.statistics(member.circuit) for member in members]
         if not all(sums):
             raise ValueError(
                 "This model no longer has the sums behind its fit: they are not saved, and not kept for very large "
@@ -170,8 +171,9 @@ class Incremental(TunedEstimator):
         ridge = choose_ridge(readout.ridge)
         if isinstance(readout, OnlineReadout):
             readout.check()
+            ridge = 0.0 if readout.rule == "lms" else ridge
             if readout.force:
-                ridge = _FORCE_RIDGE if is_auto(readout.ridge) else ridge
+                ridge = _FORCE_RIDGE if ridge and is_auto(readout.ridge) else ridge
                 recipe = replace(recipe, reservoir=filled(recipe.reservoir, _FORCE_RESERVOIR))
         task, recipe, model = self._enrol(piece, recipe, settled)
         recipe = replace(Space(recipe, 1).recipe({}), reservoir=recipe.reservoir).with_ridge(ridge)
@@ -217,11 +219,13 @@ class Incremental(TunedEstimator):
                 self._finished(course, task) if task and settled else replace(course, opening=(*earlier, piece.copy()))
             )
         self._enter(course, searched=not whole)
+        if whole:
+            self._fitted()
         return outputs
 
     def _enter(self, course: Course, searched: bool = True) -> None:
         state = {name: value for name, value in vars(self).items() if name not in ("model_", "_ending")}
-        blank = {"trials_": [], "validation_score_": None, "folds_": []}
+        blank: dict[str, Any] = {"trials_": [], "validation_score_": None, "folds_": []}
         self.__dict__ = (blank | state if searched else state | blank) | {"course_": course}
 
     @on_its_device
@@ -233,14 +237,14 @@ class Incremental(TunedEstimator):
         if (course := self._course()) is None:
             raise NotFittedError(f"This {type(self).__name__} has no rows to solve from; call partial_fit first.")
         solved = object.__new__(type(self))
-        vars(solved).update(vars(self))
+        solved.__dict__.update(vars(self))
         if ridge is not None:
             if self._learns_online:
                 raise ValueError("An OnlineReadout's ridge is part of what it has learnt, and cannot be changed.")
             solved.readout = replace(self._option("readout"), ridge=choose_ridge(ridge))
         solved._enter(course)
         solved._fitted()
-        self.__dict__ = vars(solved)
+        self.__dict__ = solved.__dict__
         return self
 
     def get_weights(self) -> Floats:
@@ -286,5 +290,6 @@ class Incremental(TunedEstimator):
 
 
 @functools.cache
-def _option_names(kind: type) -> list[str]:
-    return list(kind().get_params(deep=False))
+def _option_names(constructor: Any) -> list[str]:
+    """As `get_params` finds them, but once: it would take longer than learning a sample."""
+    return list(inspect.signature(constructor).parameters)[1:]

@@ -124,6 +124,9 @@ class LiveForecaster(Incremental):
         parts = zip(data.sequences, read_covariates(covariates, data.lengths), values[:, None], strict=True)
         form = replace(model.inputs, container="single") if single and model is not None else data.form
         ends = tuple(map(IndexEnd.of, data.indexes))
+        if single and continues and (end := model.origins.ends[-1]):
+            # A sample has no index, so the labels go on by one.
+            ends = (replace(end, last=end.last + end.step) if end.kind == "number" else IndexEnd.of(end.following(1)),)
         return (
             Piece([list(part) for part in parts], (form, covariates and covariates.form), continues, ends),
             data,

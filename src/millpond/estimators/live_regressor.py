@@ -80,7 +80,10 @@ class LiveRegressor(Incremental):
 
     def _fit_online(self, X: Any, y: Any, sample_weight: Any) -> Self:
         read(X, "X").require_upright()
-        self._learn(None, self._piece(None, X, y, sample_weight, True)[0], whole=True)
+        piece = self._piece(None, X, y, sample_weight, True)[0]
+        if (blank := np.isnan(joined(piece.column(1))).all(axis=0)).any():
+            raise ValueError(f"Column {np.argmax(blank)} of y contains only NaN, so there is nothing to learn it from.")
+        self._learn(None, piece, whole=True)
         return self
 
     def _piece(self, model: Any, X: Any, y: Any, sample_weight: Any, new_sequence: bool) -> tuple[Piece, Data, bool]:

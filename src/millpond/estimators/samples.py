@@ -14,7 +14,7 @@ def shape_of(value: Any) -> tuple[int, ...] | None:
         return (len(value),) if all(shape_of(item) == () for item in value[:1]) else None
     if isinstance(value, dict):
         return (len(value),) if all(shape_of(item) == () for item in value.values()) else None
-    return None if value is None else getattr(value, "shape", ())
+    return getattr(value, "shape", () if np.isscalar(value) else None)
 
 
 def is_sample(value: Any, form: Form) -> bool:

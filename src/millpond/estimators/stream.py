@@ -130,7 +130,7 @@ class BaseStream:
         stepper.units, latest, stepper.previous[:] = np.split(
             state[:-1], np.cumsum([len(stepper.units), stepper.latest.size])
         )
-        stepper.latest.flat, stepper.steps = latest, int(state[-1])
+        stepper.latest[:], stepper.steps = latest.reshape(stepper.latest.shape), int(state[-1])
 
     def _require_started(self) -> None:
         if not self.steps:

@@ -112,7 +112,7 @@ def describe(estimator: Any) -> str:
     score = facts["validation_score"]
     rows = {
         "Inputs": _channel_line(facts["inputs"]),
-        "Outputs": "observed" not in facts and _channel_line(facts["outputs"]) + ", fed back" * facts["feedback"],  # type: ignore[operator]
+        "Outputs": "observed" not in facts and _channel_line(facts["outputs"]) + ", fed back" * facts["feedback"],
         "Observed": len(observed) < facts["inputs"]["channels"] and _word(observed),
         "Differenced": _word(facts.get("differenced", [])),
         "Covariates": _channel_line(facts.get("covariates")),

@@ -41,7 +41,7 @@ def _absolute(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
     return np.abs(errors).sum() / count, np.sign(errors) / count
 
 
-def _cross_entropy(outputs: Floats, targets: Floats) -> tuple[float, Floats]:
+def _cross_entropy(outputs: Floats, targets: Floats) -> tuple[Any, Floats]:
     if not ((targets >= 0) & (targets <= 1)).all():
         raise ValueError("Cross-entropy needs targets from 0 to 1, such as a column of 0 and 1 for each class.")
     if outputs.shape[1] == 1:

@@ -67,7 +67,8 @@ class Pupil:
         """A network that has learnt nothing. `task` gives its normalisation, and its washout if that is "auto"."""
         circuit, readout = task.circuit(recipe), recipe.readout
         networks, outputs, _ = circuit.readout_shape
-        size, rule = circuit.features + bool(readout.intercept), None
+        size = circuit.features + bool(readout.intercept)
+        rule: Any = None
         if not isinstance(readout, OnlineReadout):
             require_memory(32.0 * networks * size**2, f"Training in pieces on {size:,} features", TOO_MANY_FEATURES)
             rule = Sums([Statistics.empty(size, outputs) for _ in range(networks)])
@@ -110,8 +111,8 @@ class Pupil:
             rules[0].learn_all(regression, readout, jobs)
         if isinstance(rules[0], LeastMeanSquares) and not np.abs(rules[0].weights).max() < _RUNAWAY:
             raise DivergenceError("Least mean squares diverged. Lower the learning rate, or leave it normalized.")
-        clean = regression.final if regression.noise is None else runs.last_states(circuit, record, jobs, initial=clean)
-        return self._with(rules=rules, states=regression.final, clean_states=clean, output=output)
+        ends = regression.final if regression.noise is None else runs.last_states(circuit, record, jobs, initial=clean)
+        return self._with(rules=rules, states=regression.final, clean_states=ends, output=output)
 
     def _step_through(
         self, regression: Regression, rules: list[Any], readout: OnlineReadout, own: Floats | None, into: Floats | None
@@ -173,9 +174,4 @@ class Pupil:
         rules = [rule.copy() for rule in self.rules]
         for rule in rules:
             rule.set_weights(weights[0, rule.outputs, -rule.weights.shape[1] :])
-        return self._with(rules=rules).without_starter()
-
-    def without_starter(self) -> "Pupil":
-        if self.trained.starter is None:
-            return self
-        return self._with(trained=replace(self.trained, starter=None, starter_steps=0))
+        return self._with(rules=rules, trained=replace(self.trained, starter=None, starter_steps=0))
