@@ -49,8 +49,8 @@ def rclib(X, y, units, forgetting, solver="rank1_update"):
     return ridge.predict_online, online.partial_fit, learn_sample, online.predict
 
 
-def rclib_rank_k(X, y, units, forgetting, batch=64):
-    """Its Woodbury update is quickest on small batches."""
+def rclib_rank_k(X, y, units, forgetting, batch=32):
+    """Its Woodbury update is quickest on batches of about this size."""
     step, learn, learn_sample, predict = rclib(X, y, units, forgetting, "rank_k_update")
 
     def learn_block(X, y):
