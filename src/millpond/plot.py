@@ -198,7 +198,7 @@ def search(model: Any) -> "Figure":
     history = figure.add_subplot(places[0, :], ylabel="score")
     if scores.min() > 0 and scores.max() > 100 * scores.min():
         history.set_yscale("log")
-    history.xaxis.get_major_locator().set_params(integer=True)
+    history.locator_params("x", integer=True)
     _scatter_trials(history, trials, "evaluation")
     for place, name in enumerate(varied):
         axis = figure.add_subplot(places[1 + place // columns, place % columns], sharey=history)
@@ -217,7 +217,7 @@ def _scatter_trials(axis: Any, trials: list[dict[str, Any]], name: str) -> None:
     for group in dict.fromkeys(groups):
         style = {"marker": "x", "color": _SPARE} if group == "unstable" else {"color": _STAGES.get(group, _HISTORY)}
         axis.scatter(places[groups == group], scores[groups == group], s=18, label=group, **style)
-    positive = places[(places > 0) & np.isfinite(places)] if numeric and name != "evaluation" else []
+    positive = places[(places > 0) & np.isfinite(places)] if numeric and name != "evaluation" else np.zeros(0)
     if len(positive) and positive.max() > 30 * positive.min():
         with_zero = {"value": "symlog", "linthresh": 10 ** np.floor(np.log10(positive.min()))}
         axis.set_xscale(**with_zero if (places <= 0).any() else {"value": "log"})
@@ -228,8 +228,9 @@ def _scatter_trials(axis: Any, trials: list[dict[str, Any]], name: str) -> None:
 
 def folds(model: Any) -> "Figure":
     """The steps that each fold trains on and scores, for a fitted model or for what `place_folds` returned."""
-    placed = model if isinstance(model, list) else model._fitted() and model.folds_
-    if not placed:
+    if not isinstance(model, list):
+        model._fitted()
+    if not (placed := model if isinstance(model, list) else model.folds_):
         raise ValueError("This model had nothing left to choose, so it has no folds to show.")
     figure = _figure(10, min(1.4 + 0.35 * len(placed), 12))
     axis = figure.add_subplot(xlabel="step", ylabel="fold")
@@ -238,7 +239,7 @@ def folds(model: Any) -> "Figure":
             bars = [(span.start, len(span)) for span in spans]
             axis.broken_barh(bars, (row - 0.35, 0.7), fc=colour, ec="white", lw=0.5, label=label if row == 1 else None)
     axis.set(xlim=(0, None), ylim=(len(placed) + 0.5, 0.5))
-    axis.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    axis.locator_params("y", integer=True, min_n_ticks=1)
     _plain(axis)
     figure.legend(**_LEGEND)
     return figure

@@ -20,7 +20,7 @@ def test_an_untouched_page_has_the_defaults_of_the_library():
 
 def test_the_code_lists_only_what_differs():
     _, setup = declared(units=50, connections=10, layers=2, activation="sin", normalize="None", stride=1)
-    assert setup.model.code() == 'ESNForecaster(Deep(2, units=50, activation="sin"), normalize=None)'
+    assert setup.model.code() == 'ESNForecaster(\n    Deep(2, units=50, activation="sin"),\n    normalize=None,\n)'
 
 
 def test_every_control_changes_the_code():

@@ -60,7 +60,7 @@ def test_panels_and_the_address_follow_the_controls(page):
     page.set(system="lorenz96", sites=12, layout="patches", size=6, units=40)
     assert (page.offered("size"), page.offered("halo")) == (["1", "2", "3", "4", "6", "12"], ["0", "1", "2", "3"])
     code = page["code"].text
-    assert "ESNForecaster(Reservoir(units=40), patches=Patches(size=6))" in code
+    assert "Reservoir(units=40), patches=Patches(size=6)" in " ".join(code.split())
     assert page["tile-weights"].text.split("\n")[1] == str(6 * (1 + 40 + 10))
     assert "first of 2 patches" in page["folded"].text
     assert page.browser.switch_to.active_element == page["set-units"]

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_WIDTH = 72
+_WIDTH = 60
 
 
 @functools.cache

@@ -142,14 +142,15 @@ def _read_upload(name: str, content: bytearray) -> Upload:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "upload")
         path.write_bytes(content)
-        upload = Upload.read(path, name)
-    rows, columns = upload.frame.shape
-    if columns > MAX_SITES or rows * columns > MAX_VALUES:
+        return Upload.read(path, name, _require_small)
+
+
+def _require_small(rows: int, columns: int) -> None:
+    if columns > MAX_SITES + 1 or rows * columns > MAX_VALUES:
         raise ValueError(
-            f"{name} has {rows:,} rows of {columns:,} columns; the builder takes {MAX_SITES} columns "
-            f"and {MAX_VALUES:,} values."
+            f"The file has {rows:,} rows of {columns:,} columns; the builder takes {MAX_SITES} columns beside the "
+            f"time, and {MAX_VALUES:,} values."
         )
-    return upload
 
 
 def _remember(store: dict[str, Any], key: str, value: Any) -> None:

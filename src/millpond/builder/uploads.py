@@ -1,7 +1,7 @@
 """A user's file as one series, with a column per site."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,10 +22,12 @@ class Upload:
     notes: list[str]
 
     @classmethod
-    def read(cls, path: Path, name: str) -> "Upload":
-        """`name` is what the user calls the file."""
+    def read(cls, path: Path, name: str, check_shape: Callable[[int, int], None] = lambda *_: None) -> "Upload":
+        """`name` is what the user calls the file. `check_shape` may refuse it before any cell is converted."""
         try:
-            return cls._of(Table(path, Spelling()), name)
+            table = Table(path, Spelling())
+            check_shape(*table.cells.frame.shape)
+            return cls._of(table, name)
         except FileError as error:
             raise ValueError(str(error).replace(str(path), name, 1)) from None
 
@@ -51,7 +53,8 @@ class Upload:
     def complete(self, columns: Sequence[str]) -> pl.DataFrame:
         for name in columns:
             if gaps := self.lines.filter(~self.frame[name].is_finite().fill_null(False)).to_list():
-                raise ValueError(RowError(f"Column {name!r} lacks values", gaps, _USE_TABLES).restated("line", gaps))
+                error = RowError(f"Column {name!r} lacks values", gaps, f"Leave it out. {_USE_TABLES}")
+                raise ValueError(error.restated("line", gaps))
         return self.frame[list(columns)]
 
 
