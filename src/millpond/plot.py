@@ -22,7 +22,7 @@ __all__ = ["attractor", "field", "folds", "forecast", "search", "spectrum", "sta
 MAX_SPECTRUM_UNITS = 5000
 _MOST_PANELS, _UNITS_AS_CURVES = 12, 8
 _HISTORY, _FORECAST, _RUN, _SPARE = "#444444", "#0072b2", "#e69f00", "#999999"
-_STAGES = {"design": "#56b4e9", "bayes": _FORECAST, "noise": "#009e73", "final": "#d55e00"}
+_STAGES = {"design": "#56b4e9", "bayes": _FORECAST, "widening": "#009e73", "final": "#d55e00"}
 _TITLE: dict[str, Any] = {"loc": "left", "fontsize": 10, "parse_math": False}
 _LEGEND: dict[str, Any] = {"loc": "outside lower center", "ncols": 6, "frameon": False}
 

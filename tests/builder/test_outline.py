@@ -51,7 +51,7 @@ def check_against_training(query, witnessed):
         "validation": max((len(run) for fold in model.folds_ for run in fold.runs), default=0),
         "rows": sum(factor.rows for factor in factors),
         "weights": model.metadata()["trained_weights"],
-        "dimensions": len(settings - {"noise"}) + any(trial["stage"] == "noise" for trial in trials),
+        "dimensions": len(settings - {"noise"}) + any(trial["stage"] == "widening" for trial in trials),
         "budget": len(searched),
         "runs": runs,
         "all_runs": runs * len(searched),

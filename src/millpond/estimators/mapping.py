@@ -12,7 +12,7 @@ from millpond.storage.tree import storable
 from millpond.training.moments import Moments
 from millpond.training.trained import Trained
 
-_OUT_OF_RANGE = 1e4  # In deviations of the training targets, for outputs that are fed back.
+_OUT_OF_RANGE = 100.0  # In deviations of the training targets, for outputs that are fed back.
 
 
 @storable

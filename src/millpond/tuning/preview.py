@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-from millpond.descriptions.options import is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
 from millpond.network import NOWHERE
@@ -45,7 +44,7 @@ def preview(task: Task, recipe: Recipe, search: Search, washout: int) -> Preview
 
     reduced, full = seed._sizes(middle)
     runs = sum(len(fold.runs) for fold in placed(reduced if dimensions else full)[0])
-    optional = ["noise"] if dimensions and task.forecasting and is_auto(recipe.noise) else []
+    optional = seed.space.late_dimensions(task)
     least, most = 1, 1 + seed.space.chooses_units  # With no dimension, there are only the finals.
     if dimensions:
         least, most = (count_evaluations(search, len(dimensions + more)) for more in ([], optional))

@@ -19,7 +19,7 @@ from millpond.training.task import Task
 from millpond.tuning.folds import as_validation
 from millpond.tuning.proposals import Proposer
 from millpond.tuning.sizes import Size, final_size, sampled, search_size, sized
-from millpond.tuning.space import NOISE_LEVELS, Space
+from millpond.tuning.space import LATE_DIMENSIONS, Space
 from millpond.tuning.stability import LONG, SHORT, FreeRun
 from millpond.tuning.validator import Outcome, Validator
 
@@ -27,8 +27,7 @@ BATCH = 2  # Fixed, so that the number of cores does not change which points are
 _FINALISTS = 4
 _APART = 0.1  # The least distance between finalists in the unit cube, so that they do not all fail alike.
 _FINALS_COST = 4e10  # Rows times units squared, for all finalists together.
-_EXACT_GAIN = 3.0  # With errors this many decades below the naive forecast's, training noise can only harm.
-_FIRST_NOISES = (0.45, 0.8)  # Positions in NOISE_LEVELS.
+_EXACT_GAIN = 3.0  # With errors this many decades below the naive forecast's, the data counts as exact.
 
 
 def count_evaluations(search: Search, dimensions: int) -> int:
@@ -129,13 +128,10 @@ class SeedSearch:
         dimensions, seed = self.space.dimensions, self.template.random_state
         budget, initial = count_evaluations(self.search, len(dimensions)), count_initial(self.search, len(dimensions))
         trials = self._try("design", Proposer([*dimensions.values()], seed).design(self.search.design, initial), [])
-        if self._may_gain_from_noise(trials) and len(trials) + 4 * BATCH <= budget:
-            dimensions["noise"] = NOISE_LEVELS
+        late = self.space.late_dimensions(self.task) if trials[0].outcome.gain < _EXACT_GAIN else []
+        if late and len(trials) + 4 * BATCH <= budget:
+            trials = self._widen(late, trials)
             budget = count_evaluations(self.search, len(dimensions))
-            trials = [replace(trial, point=np.append(trial.point, 0.0)) for trial in trials]
-            promising = sorted(trials, key=lambda trial: -trial.outcome.gain)[:BATCH]
-            noisy = [np.append(trial.point[:-1], level) for trial in promising for level in _FIRST_NOISES]
-            trials = self._try("noise", np.array(noisy), trials)
         proposer = Proposer([*dimensions.values()], seed)
         while len(trials) < budget and self._has_time():
             tried, ranks = np.array([trial.point for trial in trials]), np.arange(len(trials), dtype=float)
@@ -156,9 +152,15 @@ class SeedSearch:
                 trials = _ranked(trials + self._evaluate(stage, entries))
         return trials
 
-    def _may_gain_from_noise(self, trials: list[Trial]) -> bool:
-        """Training noise teaches a forecaster the way back to its attractor, at the price of exactness."""
-        return is_auto(self.template.noise) and self.task.forecasting and trials[0].outcome.gain < _EXACT_GAIN
+    def _widen(self, names: list[str], trials: list[Trial]) -> list[Trial]:
+        """Add late dimensions, at whose start the trials so far lie, and try each on the most accurate of them."""
+        first = len(self.space.dimensions)
+        self.space.dimensions |= {name: LATE_DIMENSIONS[name][0] for name in names}
+        trials = [replace(trial, point=np.append(trial.point, np.zeros(len(names)))) for trial in trials]
+        axes = np.eye(len(self.space.dimensions))[first:]
+        moves = [at * axis for name, axis in zip(names, axes, strict=True) for at in LATE_DIMENSIONS[name][1]]
+        promising = sorted(trials, key=lambda trial: -trial.outcome.gain)[:BATCH]
+        return self._try("widening", np.array([trial.point + move for trial in promising for move in moves]), trials)
 
     def run(self) -> tuple[list[Outcome], Validator]:
         """The finalists, best first, and the folds that they were scored on."""

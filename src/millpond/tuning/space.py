@@ -9,6 +9,8 @@ from typing import Any, cast
 from millpond.arrays import Floats
 from millpond.descriptions.options import Choice, Open, Range, is_auto, rewritten
 from millpond.descriptions.recipe import Recipe, auto_options, filled, is_own_array, reservoirs_in
+from millpond.descriptions.reservoirs import Reservoir
+from millpond.training.task import Task
 
 _WHOLE = re.compile(r"(units|connections|pca|levels|delays|degree|spacing)(\[\d+\])?$")
 
@@ -37,7 +39,12 @@ class _NoiseLevels(Range):
         return 0.0 if position < 0.15 else super().at((position - 0.15) / 0.85)
 
 
-NOISE_LEVELS = _NoiseLevels(1e-4, 0.3, log=True)
+# Dimensions that join a forecaster's search only on inexact data, each with the positions to try first. Noise teaches
+# the way back to the attractor. Units that read one input each suit dynamics that are sharp in single variables.
+LATE_DIMENSIONS: dict[str, tuple[Open, tuple[float, ...]]] = {
+    "noise": (_NoiseLevels(1e-4, 0.3, log=True), (0.45, 0.8)),
+    "input_weights": (Choice("auto", "sparse_dense_bias"), (0.75,)),
+}
 
 
 def _usual_ranges(inputs: int) -> dict[str, Open]:
@@ -109,7 +116,19 @@ class Space:
         recipe = self._with(values)
         noise = values.get("noise", 0.0) if is_auto(recipe.noise) else recipe.noise
         feedback = values.get("feedback", False) if is_auto(recipe.feedback) else recipe.feedback
-        return replace(recipe, reservoir=filled(recipe.reservoir, values), noise=noise, feedback=feedback)
+        reservoir = filled(recipe.reservoir, values)
+        if "input_weights" in values:
+            reservoir = replace(reservoir, input_weights=values["input_weights"])
+        return replace(recipe, reservoir=reservoir, noise=noise, feedback=feedback)
+
+    def late_dimensions(self, task: Task) -> list[str]:
+        """Which of `LATE_DIMENSIONS` may join."""
+        if not (task.forecasting and self.dimensions and is_auto(self.template.noise)):
+            return []
+        reservoir, wiring = self.template.reservoir, task.wiring
+        plain = isinstance(reservoir, Reservoir) and wiring.lanes == 1 and len(wiring.roles) > 1
+        free = plain and is_auto(reservoir.input_weights) and is_auto(reservoir.input_scaling)
+        return list(LATE_DIMENSIONS) if free else ["noise"]
 
     def middle(self, **values: Any) -> Recipe:
         """The recipe in the middle of the space, but for `values`."""

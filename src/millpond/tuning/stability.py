@@ -12,6 +12,7 @@ from millpond.training.task import Task
 _MARGIN = 0.5  # How far beyond the data a skilful forecaster may go, as a share of the data's range.
 _WIDE_MARGIN = 1.0  # The same for any other.
 _LOOKED_AT = 5000  # Rows per run, in the search for an extreme start.
+_COLD_STARTS = 5
 _LEAST_SPREAD = 0.5
 _CLEAR_GAIN = 0.6  # In decades of error.
 
@@ -44,19 +45,24 @@ def runs_freely(
         return True
     # Many patches visit as many states in fewer runs.
     count, steps = -(-size.runs // wiring.lanes), size.steps
+    if not task.forecasting:  # A regressor's risk lies in its cold start, so it makes more and shorter runs.
+        count, steps = _COLD_STARTS * count, washout + steps // _COLD_STARTS
     usable = np.flatnonzero(record.lengths > washout)
     sequences = usable[np.linspace(0, len(usable) - 1, count).astype(int)]
     first, lengths = record.bounds[sequences], record.lengths[sequences]
     offsets = washout + (lengths - washout) * np.arange(count) // count
     offsets += _most_extreme(task, first + offsets, np.maximum((lengths - washout) // count, 1))
-    states = runs.warm(circuit, record, first + offsets - washout, first + offsets, jobs)
     # Covariates, and the neighbours of a lone patch, come round again when their sequence ends.
     rows = first[:, None] + (offsets[:, None] + np.arange(1 + steps)) % lengths[:, None]
     tape, given = record.fed[rows], record.given[rows.ravel()]
+    if task.forecasting:
+        states, settled = runs.warm(circuit, record, first + offsets - washout, first + offsets, jobs), 0
+    else:
+        states, settled, tape[:, 0] = circuit.rest(count), 2 * washout, circuit.shift[wiring.n_given :]
     runs.closed_loop(circuit, weights[None], states, tape, given, np.arange(count) * (1 + steps), jobs)
     drifts = task.wiring.bases != NOWHERE
     columns = np.setdiff1d(wiring.outputs, np.flatnonzero(drifts))
-    values, moments = tape[..., columns], task.moments
+    values, moments = tape[:, min(settled, steps) :, columns], task.moments
     low, high, deviation = (each[wiring.n_given + columns] for each in (moments.low, moments.high, moments.deviation))
     strict = gain > _CLEAR_GAIN and not drifts.any()
     margin = (_MARGIN if strict else _WIDE_MARGIN) * np.where(deviation > 0, high - low, 1 + np.abs(high))

@@ -102,7 +102,7 @@ def _input(outline: Outline) -> Step:
 
 
 def _noise(outline: Outline) -> Any:
-    return 0 if is_auto(outline.recipe.noise) and not outline.plan.optional else outline.recipe.noise
+    return 0 if is_auto(outline.recipe.noise) and "noise" not in outline.plan.optional else outline.recipe.noise
 
 
 def _mask(outline: Outline, among: str = "observed") -> str:
