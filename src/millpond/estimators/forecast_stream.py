@@ -9,8 +9,8 @@ from millpond.arrays import Floats
 from millpond.descriptions.options import check_count
 from millpond.engine import runs
 from millpond.estimators.dynamics import Origins
+from millpond.estimators.parameters import read_parameters
 from millpond.estimators.samples import as_block, blocked, is_sample, plain_floats, shape_of
-from millpond.estimators.series import read_parameters
 from millpond.estimators.stream import BaseStream
 from millpond.network import NOWHERE
 from millpond.runtime.threads import count_jobs
@@ -47,7 +47,7 @@ class ForecastStream(BaseStream):
 
     @parameters.setter
     def parameters(self, values: Any) -> None:
-        self._parameters[:] = read_parameters(values, 1, len(self._parameters))[0]
+        self._parameters[:] = read_parameters(values, 1, self._fitted.framing)[0]
 
     def get_params(self, deep: bool = False) -> dict[str, Any]:
         return super().get_params() | {"parameters": self.parameters}

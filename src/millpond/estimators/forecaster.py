@@ -18,7 +18,8 @@ from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
 from millpond.estimators.inputs import Data, Form, check_values, read
 from millpond.estimators.live_forecaster import LiveForecaster
-from millpond.estimators.series import channel_numbers, read_covariates, read_history, read_parameters
+from millpond.estimators.parameters import parameter_names, read_parameters
+from millpond.estimators.series import channel_numbers, read_covariates, read_history
 from millpond.network import is_identity
 from millpond.runtime import progress
 from millpond.runtime.threads import count_jobs
@@ -97,7 +98,7 @@ class ESNForecaster(LiveForecaster):
         """Learn to continue `y`: one sequence or several.
 
         `X` holds covariates, whose row t is known when y[t] is forecast. `parameters` holds physical parameters:
-        a value or a vector for each sequence, matched by position.
+        a value or a vector for each sequence. In a dataframe, a series or dicts they are matched by name.
         """
         if self._learns_online:
             return self._fit_online(y, X, parameters)
@@ -122,7 +123,8 @@ class ESNForecaster(LiveForecaster):
             data.require_upright()
         known = None if X is None else read(X, "X", lazily=True).require_lengths(data.lengths, "one for each of y")
         covariates, values = read_covariates(known, data.lengths), read_parameters(parameters, len(data.lengths))
-        return data, None if known is None else known.form, Series(data.sequences, covariates, values)
+        series = Series(data.sequences, covariates, values, parameter_names(parameters, len(values)))
+        return data, None if known is None else known.form, series
 
     def _row_axes(self, y: Any) -> int:
         """Whether three axes are sequences or a field is for the patches to say."""
@@ -142,9 +144,8 @@ class ESNForecaster(LiveForecaster):
         observed = (
             np.arange(form.channels) if self.observed is None else channel_numbers("observed", self.observed, form)
         )
-        levels = Framing(
-            form.channels, observed, np.arange(0), stride, series.covariates[0].shape[1], series.parameters.shape[1]
-        )
+        given = series.covariates[0].shape[1], series.parameters.shape[1]
+        levels = Framing(form.channels, observed, np.arange(0), stride, *given, series.parameter_names)
         differenced = self._differenced(form, observed, series, recipe)
         if self.patches is not None:
             if len(differenced) or self.observed is not None:
@@ -217,7 +218,7 @@ class ESNForecaster(LiveForecaster):
             if parameters is None:
                 return model.origins
             return replace(
-                model.origins, parameters=read_parameters(parameters, len(model.origins.last), model.framing.parameters)
+                model.origins, parameters=read_parameters(parameters, len(model.origins.last), model.framing)
             )
         data, series = self._history(history, "history", X_history, "X_history", parameters, extra_rows=0)
         states, last = model.warm_up(series, count_jobs(self.n_jobs))
@@ -256,9 +257,7 @@ class ESNForecaster(LiveForecaster):
         data = read_history(values, name, model.inputs, model.framing)
         reason = f"one for each of {name}" + ", and one for the row after it" * extra_rows
         covariates = self._covariates(X, X_name, [length + extra_rows for length in data.lengths], reason)
-        return data, Series(
-            data.sequences, covariates, read_parameters(parameters, len(data.lengths), model.framing.parameters)
-        )
+        return data, Series(data.sequences, covariates, read_parameters(parameters, len(data.lengths), model.framing))
 
     def _covariates(self, X: Any, name: str, lengths: list[int], reason: str) -> list[Floats]:
         form = self.model_.covariates

@@ -27,6 +27,7 @@ class Series:
     values: list[Floats]
     covariates: list[Floats]
     parameters: Floats  # (sequences, parameters)
+    parameter_names: tuple[str, ...] | None = None
 
 
 @storable
@@ -38,6 +39,7 @@ class Framing:
     stride: int = 1
     covariates: int = 0
     parameters: int = 0
+    parameter_names: tuple[str, ...] | None = None
 
     @property
     def width(self) -> int:

@@ -17,8 +17,9 @@ from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
 from millpond.estimators.incremental import Incremental
 from millpond.estimators.inputs import Data, Form, read
+from millpond.estimators.parameters import parameter_names, read_parameters
 from millpond.estimators.samples import as_block, is_sample, shape_of
-from millpond.estimators.series import read_covariates, read_parameters
+from millpond.estimators.series import read_covariates
 from millpond.runtime.threads import count_jobs
 from millpond.training.task import Task
 from millpond.tuning.space import Space
@@ -120,7 +121,8 @@ class LiveForecaster(Incremental):
         stride = check_count("stride", self.stride)
         if min(data.lengths) < stride or (continues and data.lengths[0] % stride):
             raise ValueError(f"The model takes {stride} rows at a step, so y needs a multiple of {stride} rows.")
-        values = read_parameters(parameters, len(data.lengths), model and model.framing.parameters)
+        values = read_parameters(parameters, len(data.lengths), model and model.framing)
+        names = model.framing.parameter_names if model else parameter_names(parameters, len(values))
         parts = zip(data.sequences, read_covariates(covariates, data.lengths), values[:, None], strict=True)
         form = replace(model.inputs, container="single") if single and model is not None else data.form
         ends = tuple(map(IndexEnd.of, data.indexes))
@@ -128,16 +130,16 @@ class LiveForecaster(Incremental):
             # A sample has no index, so the labels go on by one.
             ends = (replace(end, last=end.last + end.step) if end.kind == "number" else IndexEnd.of(end.following(1)),)
         return (
-            Piece([list(part) for part in parts], (form, covariates and covariates.form), continues, ends),
+            Piece([list(part) for part in parts], (form, covariates and covariates.form, names), continues, ends),
             data,
             single,
         )
 
     def _enrol(self, piece: Piece, recipe: Recipe, settled: bool) -> tuple[Task, Recipe, Any]:
-        series, (form, covariates), least = _series(piece), piece.forms, _LEAST_STEPS_TO_FRAME * self.stride
+        series, (form, covariates, _), least = _series(piece), piece.forms, _LEAST_STEPS_TO_FRAME * self.stride
         if piece.rows < least:
             repeated = [[np.tile(rows, (least, 1)) for rows in part] for part in (series.values, series.covariates)]
-            series = Series(repeated[0], repeated[1], series.parameters)
+            series = replace(series, values=repeated[0], covariates=repeated[1])
         # Whether to take differences is judged as `fit` does, but not from a handful of rows.
         judged = (
             replace(recipe, readout=recipe.readout.offline()) if isinstance(recipe.readout, OnlineReadout) else recipe
@@ -170,4 +172,4 @@ class LiveForecaster(Incremental):
 
 
 def _series(piece: Piece) -> Series:
-    return Series(piece.column(0), piece.column(1), np.array([rows[-1] for rows in piece.column(2)]))
+    return Series(piece.column(0), piece.column(1), np.array([rows[-1] for rows in piece.column(2)]), piece.forms[2])

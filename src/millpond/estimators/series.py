@@ -1,4 +1,4 @@
-"""Reading what a forecaster is given beside its series: histories, covariates, parameters and lists of channels."""
+"""Reading what a forecaster is given beside its series: histories, covariates and lists of channels."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.estimators.framing import Framing
-from millpond.estimators.inputs import Data, Form, as_numbers, check_values, read
+from millpond.estimators.inputs import Data, Form, check_values, read
 
 
 def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
@@ -26,36 +26,6 @@ def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
 
 def read_covariates(data: Data | None, lengths: list[int]) -> list[Floats]:
     return [np.zeros((length, 0)) for length in lengths] if data is None else data.sequences
-
-
-def read_parameters(parameters: Any, sequences: int, expected: int | None = None) -> Floats:
-    """(sequences, parameters), from a value or vector for each sequence, or once fitted, from one for all."""
-    if parameters is None:
-        if expected:
-            raise ValueError(f"The model was fitted with {expected} physical parameter(s), so it needs parameters=.")
-        return np.zeros((sequences, 0))
-    if expected == 0:
-        raise ValueError("The model was fitted without physical parameters, so it takes none.")
-    values = as_numbers(parameters, "parameters").copy()
-    if values.ndim < 2:
-        one_each = values.size == sequences and expected in (None, 1)
-        values = (
-            values.reshape(-1, 1)
-            if one_each
-            else np.tile(values.ravel(), (sequences if expected or not values.ndim else 1, 1))
-        )
-    if (
-        values.ndim != 2
-        or len(values) != sequences
-        or not values.size
-        or values.shape[1] != (expected or values.shape[1])
-    ):
-        raise ValueError(
-            f"parameters has shape {np.shape(parameters)}; expected {expected or 'some'} value(s) for each of "
-            f"{sequences} sequence(s)."
-        )
-    check_values(values, "parameters")
-    return values
 
 
 def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Data:

@@ -75,7 +75,7 @@ class Summary(Message):
         steps, series = range(framing.stride), names(self.inputs)
         return [
             *((f"X{f' at step {step}' * bool(step)}", name) for step in steps for name in names(self.others)),
-            *(("parameters", index) for index in range(framing.parameters)),
+            *(("parameters", name) for name in framing.parameter_names or range(framing.parameters)),
             *((f"y{f' at step {step}' * bool(step)}", name) for step in steps for name in series),
             *(("change of y", series[channel]) for channel in framing.differenced),
         ]

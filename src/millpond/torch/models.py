@@ -12,8 +12,8 @@ from millpond.analysis.driving import ESTIMATORS, members_of
 from millpond.descriptions.options import check_count, check_flag, check_kind
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.inputs import read
+from millpond.estimators.parameters import read_parameters
 from millpond.estimators.regressor import ESNRegressor, mapping_task, with_feedback
-from millpond.estimators.series import read_parameters
 from millpond.network import Network
 from millpond.runtime.threads import count_jobs
 from millpond.torch.member import MemberModule
@@ -189,7 +189,7 @@ class ForecasterModule(ESNModule):
         covariates = like.new_zeros(shape) if X is None else batch_of(X, name, framing.covariates, like)
         if covariates.shape != shape:
             raise ValueError(f"{name} has shape {tuple(covariates.shape)}; expected {shape}.")
-        values = like.new_tensor(read_parameters(_untensored(parameters), count, framing.parameters))
+        values = like.new_tensor(read_parameters(_untensored(parameters), count, framing))
         if isinstance(parameters, Tensor):  # Checked above, and taken again here with its gradient.
             values = parameters.to(like).reshape(-1, framing.parameters if parameters.ndim else 1).expand_as(values)
         covariates = covariates.reshape(count, steps, framing.stride * framing.covariates)
