@@ -147,3 +147,15 @@ def test_help_loads_no_heavy_library():
     )
     assert "backtest" in done.stdout
     assert not {line.split()[-1] for line in done.stderr.splitlines()} & {"numpy", "polars", "sklearn", "numba"}
+
+
+def test_a_future_file_takes_its_date_order_from_the_history(run):
+    for name in ("sales", "next"):
+        pd.read_csv(f"{name}.csv", parse_dates=["date"]).to_csv(f"{name}_dmy.csv", index=False, date_format="%d/%m/%Y")
+    line = "forecast sales{0}.csv --horizon 7 --covariates promotion --future next{0}.csv"
+    assert parsed(run(line.format("_dmy"))[0])["date"].equals(parsed(run(line.format(""))[0])["date"])
+
+
+def test_a_few_undated_rows_are_enough(run):
+    Path("few.csv").write_text("y\n" + "\n".join(map(str, range(10, 18))))
+    assert parsed(run("forecast few.csv --horizon 2")[0])["y"].to_list() == pytest.approx([18, 19])

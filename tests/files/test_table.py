@@ -45,6 +45,12 @@ SAVED = {
     "month names": text('"%A, %B %d, %Y"'),
     "short month names": text("%d-%b-%y"),
     "compact": text("%Y%m%d"),
+    "compact, under any name": text("%Y%m%d", header=("tag", "load")),
+    "compact with the hour": text("%Y%m%d%H", header=("OrderDate", "load")),
+    "named zone": text("%Y-%m-%d %H:%M CET"),
+    "year last": text("%a %b %d %H:%M:%S PST %Y"),
+    "spans": text("%d.%m.%Y 00:00 - %d.%m.%Y 23:59"),
+    "day of the year": text("%Y,%j", header=("YEAR", "DOY", "load")),
     "chinese": text("%Y年%m月%d日"),
     "midnight with offset": text("%Y-%m-%dT00:00:00+01:00"),
     "twelve hours": text("%m/%d/%Y 12:00 AM"),
@@ -98,6 +104,9 @@ def test_a_workbook_with_notes_and_a_margin(read):
         (["1749-01", "1749-02"], (1749, 1, 1)),
         (["Mar-99", "Apr-99"], (1999, 3, 1)),
         (["03/2020", "04/2020"], (2020, 3, 1)),
+        ([f"{month:02}.2020" for month in range(3, 13)], (2020, 3, 1)),
+        ([f"2020.{month:02}" for month in range(3, 13)], (2020, 3, 1)),
+        (["1701010800", "1701010801"], (2023, 11, 26, 15, 0, 0, 0, dt.UTC)),
         (["2020Q2", "Q3 2020"], (2020, 4, 1)),
         (["2020-W02", "2020-W03"], (2020, 1, 6)),
         (["202003", "202004"], (2020, 3, 1)),
@@ -123,9 +132,21 @@ def test_an_ambiguous_date_or_number_needs_its_flag(read):
     assert (read(points, decimal=",").frame["load"][0], read(points, decimal=".").frame["load"][0]) == (1234, 1.234)
 
 
+@pytest.mark.parametrize(("name", "day"), [("jour", "%d févr. %Y"), ("date", "%m/%d")])
+def test_dates_that_cannot_be_read_are_not_ignored(read, name, day):
+    content = text(day, header=(name, "load"))
+    with pytest.raises(FileError, match=r"cannot be read as a date \(line 2\).*--time none"):
+        read(content)
+    assert read(content, Roles(time=["none"])).frame["load"].to_list() == VALUES
+
+
 def test_local_times_through_a_clock_change(read):
     content = "date;time;y\n" + "".join(f"31.10.2021;{hour:02}:00;1\n" for hour in (1, 2, 2, 3))
     assert read(content, timezone="Europe/Berlin").frame["time"].diff()[1:].to_list() == [dt.timedelta(hours=1)] * 3
+
+
+def test_negative_numbers_as_accountants_write_them(read):
+    assert read("y\n(1.5)\n2.5-\n3.5-\n4\n").frame["y"].to_list() == [-1.5, -2.5, -3.5, 4]
 
 
 def test_missing_values(read):
@@ -187,6 +208,7 @@ def test_a_fault_in_an_unused_column_stops_nothing(read):
         ("t,x,y", "{t},{v},{v}", ("t", [], ["x", "y"])),
         ("response time,x", "{v},{v}", (None, [], ["response time", "x"])),
         ("date,hour,x", "2020-01-2{s},{k},{v}", ("time", [], ["x"])),
+        ("Year,Qtr,x", "19{n:02},{q},{v}", ("date", [], ["x"])),
         ("year,quarter,x", "19{n:02},{q},{v}", ("date", [], ["x"])),
     ],
 )

@@ -209,3 +209,12 @@ def test_a_series_that_stood_still_gets_usable_intervals():
     moving = 10 + np.random.default_rng(0).normal(size=40)
     assert TableForecaster(7).fit(dated(np.append(np.zeros(200), moving))).forecast().y_hi_95.max() < 60
     assert TableForecaster(7).fit(dated(np.append(moving, np.zeros(200)))).forecast().y_hi_95.max() < 1e-6
+
+
+def test_whole_numbers_that_spell_dates_are_dates():
+    days = pd.date_range(end="2021-03-31", periods=60)
+    table = pd.DataFrame({"date": days.strftime("%Y%m%d").astype(int), "y": np.arange(60.0)})
+    found = TableForecaster(2, time="date").fit(table).forecast()
+    assert found.date.tolist() == [pd.Timestamp("2021-04-01"), pd.Timestamp("2021-04-02")]
+    counted = TableForecaster(1, time="date").fit(table.assign(date=199941 + np.arange(60)))
+    assert counted.forecast(history=pd.DataFrame({"date": [200001], "y": [60.0]})).date.tolist() == [200002]

@@ -1,6 +1,7 @@
 """A user's file as a frame whose columns have roles."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +10,8 @@ from millpond.cli.options import Reading, Roles
 from millpond.files import guessing
 from millpond.files.spelling import Spelling, listed
 from millpond.files.table import Table
+
+_FEWEST_PLAIN_ROWS = 12  # The array estimators cannot choose their settings from fewer.
 
 
 @dataclass
@@ -28,14 +31,15 @@ class Dataset:
         """Whether it is one complete undated series, and so a job for the array estimators."""
         if self.id or self.known or self.past or any(self.frame.null_count().row(0)):
             return False
-        if not all(dtype.is_numeric() for dtype in self.frame.dtypes):
+        if len(self.frame) < _FEWEST_PLAIN_ROWS or not all(dtype.is_numeric() for dtype in self.frame.dtypes):
             return False
         if not self.frame.select(pl.all().is_finite().all()).pipe(lambda sound: all(sound.row(0))):
             return False
         if self.time is None:
             return True
         steps = self.frame[self.time].diff().drop_nulls().to_numpy()
-        return "year" not in self.time.lower() and len(steps) > 0 and 0 < steps.max() < 1.5 * steps.min()
+        yearly = re.search("(?i)year|jahr|año|année", self.time)
+        return not yearly and len(steps) > 0 and 0 < steps.max() < 1.5 * steps.min()
 
     def remarks(self) -> list[str]:
         """How the file was read, for stderr."""
@@ -62,6 +66,7 @@ def open_table(path: Path, reading: Reading) -> Table:
 def read_dataset(table: Table, roles: Roles, *, with_targets: bool = True) -> Dataset:
     """Find what `roles` leaves open. An empty list in it means that no column has the role."""
     with table.naming_file():
+        roles = replace(roles, time=[]) if roles.time == ["none"] and not table.has(["none"]) else roles
         given = {role: None if names is None else table.find(names) for role, names in vars(roles).items()}
         named = [name for names in given.values() for name in names or []]
         if twice := [name for name in named if named.count(name) > 1]:

@@ -129,6 +129,8 @@ class Job:
 
 def _read_like(file: Path, reading: Reading, roles: Roles, time: str | None, like: Dataset | None = None) -> Dataset:
     """Read a file whose time column should be `time`: "" for none, and None if that is open."""
+    if like and like.time_parts:  # A few coming days seldom tell day from month, where their history does.
+        reading = replace(reading, date_order=like.table.date_order(like.time_parts[0]))
     table = dataset.open_table(file, reading)
     options = [like.time_parts if like else None, [time] if time else None]
     parts = [] if time == "" else next((each for each in options if each and table.has(each)), None)

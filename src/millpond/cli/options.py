@@ -29,7 +29,7 @@ class Roles:
     """A flag may be repeated, or name several columns with commas."""
 
     target: Annotated[Names, _columns("Columns to forecast. Default: every numeric one.")] = None
-    time: Annotated[Names, _columns("The time, or its parts in order, as in year,month. Default: found.")] = None
+    time: Annotated[Names, _columns("The time, its parts as in year,month, or none. Default: found.")] = None
     id: Annotated[Names, _columns("What tells one series from another. Default: found.")] = None
     covariates: Annotated[Names, _columns("Columns that are known ahead.")] = None
     past_covariates: Annotated[Names, _columns("Columns that are known only up to the present.")] = None

@@ -12,8 +12,10 @@ from millpond.files.spelling import RowError, Spelling
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 ORDERS = ("ymd", "dmy", "mdy")
+PARTS_OF_YEAR = {"quarter": "Q", "qtr": "Q", "week": "W", "wk": "W", "doy": "D", "day_of_year": "D"}
 TIME_NAME = re.compile(
-    r"(?i)(^|[\W_])(date|time|datetime|timestamp|year|month|week|day|quarter|period|datum|fecha|ds|ts)($|[\W_])"
+    r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(date|time|datetime|timestamp|epoch|year|month|week|day|quarter|period|datum|jahr|fecha|año|année|ds|ts)($|[\W_])"
 )
 
 _CLOCK = (
@@ -21,6 +23,8 @@ _CLOCK = (
     r"(?::(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap])?\.?m?\.?|\s*(?<only_half>[ap])m)"
     r"\s*(?<utc>z|utc|gmt)?\s*(?:(?<sign>[-+])(?<hours_ahead>\d\d):?(?<minutes_ahead>\d\d)?)?)?$"
 )
+_YEAR, _MONTH = r"(1[89]|20)\d\d", "(0[1-9]|1[0-2])"
+_DIGITS_ONLY = rf"^({_YEAR}{_MONTH}(0[1-9]|[12]\d|3[01])|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR})$"
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
 _DAY = 86_400_000_000  # Microseconds.
 
@@ -35,6 +39,24 @@ def looks_like_dates(cells: pl.Series) -> bool:
     """Whether most of a text column's cells are dates in some order of day, month and year."""
     sample = _split(cells.gather_every(max(1, len(cells) // 50)))["date"]
     return sum(bool(_readings(text)) for text in sample) > len(sample) / 2
+
+
+def digits_are_dates(cells: pl.Series) -> bool:
+    """Whether cells that pass for numbers, such as 20240131 or 01.2024, are too many dates for chance."""
+    return cells.str.contains(_DIGITS_ONLY).all() and cells.n_unique() >= 6
+
+
+def resembles_dates(cells: pl.Series) -> bool:
+    """Whether text that cannot be read as dates is still meant as such, like "janv. 2024" or "01/24"."""
+    pattern = r"\d[-/. ]+\d|\p{L}\.?[- ]\d\d$|" * bool(TIME_NAME.search(cells.name))
+    pattern += rf"^\p{{L}}{{3,10}}\.? {_YEAR}$|\b\d\d?\W+\w+\W+{_YEAR}\b|\b{_YEAR}\W\d\d?\W\d"
+    return 2 * cells.str.contains(pattern).sum() > len(cells) and cells.n_unique() >= 6
+
+
+def find_order(cells: pl.Series) -> str | None:
+    """The order of day, month and year, if only one fits the whole column."""
+    orders = set(ORDERS).intersection(*map(_readings, _split(cells.unique())["date"].unique()))
+    return orders.pop() if len(orders) == 1 else None
 
 
 def looks_like_clock(cells: pl.Series) -> bool:
@@ -56,8 +78,10 @@ def parse_times(cells: pl.Series, spelling: Spelling) -> pl.Series:
     except RowError as error:
         rows = np.flatnonzero(place == error.rows[0]).tolist()
         found = distinct[error.rows[0]]
-        what = f"holds {found!r}, which is not a date like the others" if found else "is empty"
-        raise RowError(f"Column {cells.name!r} {what}", rows) from None
+        if not found:
+            raise RowError(f"Column {cells.name!r} is empty", rows) from None
+        problem = f"Column {cells.name!r} holds {found!r}, which cannot be read as a date"
+        raise RowError(problem, rows, "Write dates like 2024-01-31, or take the rows in order (--time none).") from None
     # Daily rows keep their own dates whatever their offset.
     if np.isnan(ahead).all() or (len(np.unique(clock)) == 1 and not spelling.timezone):
         return pl.Series(cells.name, wall[place])
@@ -67,13 +91,24 @@ def parse_times(cells: pl.Series, spelling: Spelling) -> pl.Series:
     return pl.Series(cells.name, (wall - ahead.astype("m8[m]"))[place]).dt.replace_time_zone("UTC")
 
 
-def times_from_numbers(numbers: pl.Series) -> pl.Series | None:
-    """Numbers in a time column that are dates: 20240131, 202401, spreadsheet days or Unix time."""
+def compact_dates(numbers: pl.Series) -> pl.Series | None:
+    """Numbers as datetimes, if all are dates like 202401, 20240131, 2024013118 or 202401311830."""
     values = numbers.cast(pl.Float64).to_numpy()
     low, high = values.min(), values.max()
-    if (values % 1 == 0).all() and ((low > 150000 and high < 220000) or (low > 1.5e7 and high < 2.2e7)):
+    earliest = {1e2: 1500, 1e4: 1500, 1e6: 1950, 1e8: 1900, 1e10: 1900}  # With ten digits, 1701010800 is Unix time.
+    if (values % 1 == 0).all() and any(year * size < low and high < 2200 * size for size, year in earliest.items()):
         with contextlib.suppress(RowError):
-            return parse_times(numbers.cast(pl.Int64).cast(pl.String), Spelling())
+            text = numbers.cast(pl.Int64).cast(pl.String)
+            return parse_times(text.str.replace(r"^(\d{10})$", "${1}00"), Spelling())
+    return None
+
+
+def times_from_numbers(numbers: pl.Series) -> pl.Series | None:
+    """Numbers in a time column that are dates: compact ones, spreadsheet days or Unix time."""
+    if (compact := compact_dates(numbers)) is not None:
+        return compact
+    values = numbers.cast(pl.Float64).to_numpy()
+    low, high = values.min(), values.max()
     if low > 10_000 and high < 80_000 and re.search("(?i)dat|day|month|week", numbers.name):
         return pl.Series(numbers.name, np.datetime64("1899-12-30", "us") + np.rint(values * 86400).astype("m8[s]"))
     for per_second in (1, 1e3, 1e6, 1e9):
@@ -100,6 +135,9 @@ def in_zone(times: pl.Series, zone: str, series: list[pl.Series]) -> pl.Series:
 
 def _split(cells: pl.Series) -> pl.DataFrame:
     text = cells.fill_null("").str.normalize("NFKC").str.strip_chars()
+    text = text.str.replace(r"(:\d\d) [-–] .*\d:\d\d.*$", "$1")  # A span is dated by its start.
+    text = text.str.replace(r"(\d|[AP]M) \(?[A-Z]{1,3}[SDE]T\)?( \d{4})?$", "$1$2")  # CET and the like: local time.
+    text = text.str.replace(r"^(.*\d) (\d\d:\d\d:\d\d(?: \S+)?) (\d{4})$", "$1 $3 $2")  # The year last, as in C.
     text = text.str.replace(r"(\d\s+\d{1,2})\.(\d\d)\.(\d\d)$", "$1:$2:$3")
     text = text.str.replace(r"^(\d{8})[T ]?(\d\d)(\d\d)(\d\d)?(Z?)$", "$1 $2:$3:$4$5").str.replace(":(Z?)$", "$1")
     return text.str.extract_groups(_CLOCK).struct.unnest().with_columns(pl.col("date").fill_null(""))
@@ -155,9 +193,11 @@ def _date(text: str, order: str) -> dt.date:
         return dt.date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
     if found := re.fullmatch(r"(\d{4})\W*w(\d\d?)", text):
         return dt.date.fromisocalendar(int(found[1]), int(found[2]), 1)
-    if found := re.fullmatch(r"(\d{4})(?:[-/m年]|(?=\d{4}$)|(?=\d\d$))(\d\d?)月?(\d\d)?", text):
+    if (found := re.fullmatch(r"(\d{4})-d(\d{1,3})", text)) and 0 < int(found[2]) <= 366:
+        return dt.date(int(found[1]), 1, 1) + dt.timedelta(int(found[2]) - 1)
+    if found := re.fullmatch(r"(\d{4})(?:[-/m年]|\.(?=\d\d$)|(?=\d{4}$)|(?=\d\d$))(\d\d?)月?(\d\d)?", text):
         return dt.date(int(found[1]), int(found[2]), int(found[3] or 1))
-    if found := re.fullmatch(r"(\d\d?)[-/](\d{4})", text):
+    if found := re.fullmatch(r"(\d\d?)[-/.](\d{4})", text):
         return dt.date(int(found[2]), int(found[1]), 1)
     tokens = re.findall(r"\d+|[a-z]+", text)
     numbers = [token for token in tokens if token.isdigit()]

@@ -6,7 +6,7 @@ from itertools import combinations, takewhile
 
 import polars as pl
 
-from millpond.files.dates import TIME_NAME, times_from_numbers
+from millpond.files.dates import PARTS_OF_YEAR, TIME_NAME, resembles_dates, times_from_numbers
 from millpond.files.spelling import RowError
 from millpond.files.table import Table
 
@@ -26,14 +26,16 @@ def guess_time(table: Table, free: list[str]) -> list[str]:
         times_of_day = cells[name].cast(pl.String).str.contains(r"\d:(0[1-9]|[1-5])|[1-9]0?:00:|[ T]0?[1-9]\d?:").any()
         return [name] if times_of_day else [name, *clock]
     if parts[0]:
-        within = [name for name in free if name.lower() in ("quarter", "week")][:1]
+        within = [name for name in free if name.lower() in PARTS_OF_YEAR][:1]
         found = [*takewhile(bool, parts)] if parts[1] else [parts[0], *within]
         return found + [name for name in table.named("clock") if len(found) == 3][:1]
-    numeric = [name for name in table.named("number") if name in free and not table.is_array]
-    if len(table.named("number", "flag")) < 2:
-        return []
+    several = len(table.named("number", "flag")) > 1 and not table.is_array
+    numeric = [name for name in table.named("number") if name in free and several]
     likely = sorted((name for name in numeric if TIME_NAME.search(name) or _COUNTER.fullmatch(name)), key=_is_counter)
-    return [name for name in likely if _runs_like_time(table, name)][:1]
+    # Dates that cannot be read must raise an error: the newest row may come first, or some may be absent.
+    unread = [name for name in table.named("text") if name in free and cells[name].dtype == pl.String]
+    found = [name for name in likely if _runs_like_time(table, name)]
+    return (found or [name for name in unread if resembles_dates(cells[name].head(2000))])[:1]
 
 
 def guess_id(table: Table, time: pl.Series | None, free: list[str]) -> list[str]:
@@ -98,7 +100,8 @@ def _runs_like_time(table: Table, name: str) -> bool:
     """Whether a column is time, rather than a measure with a name like "response time"."""
     values = _numbers(table, name)
     if len(values) < 2 or not _is_even(values.unique().sort()):
-        return len(values) > 1 and values.is_sorted() and times_from_numbers(values) is not None
+        in_order = values.is_sorted() or values.is_sorted(descending=True)
+        return len(values) > 1 and in_order and times_from_numbers(values) is not None
     repeated = values.n_unique() < 0.9 * len(values)
     return not repeated or (
         _is_even(values) and bool(guess_id(table, values, [each for each in table.kinds if each != name]))

@@ -93,7 +93,7 @@ def _read(cells: pl.Series, decimal: str) -> pl.Series:
     """Floats, with null where a cell is no number under this decimal mark."""
     if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
         return plain
-    text = cells.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.*)\)$", "-$1")
+    text = cells.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.*)\)$|^(\d.*)-$", "-$1$2")
     text = text.str.replace(r"^([-+]?)[$€£¥]\s?", "$1")
     units = text.str.extract(r"\d(\s?[%$€£¥°]\p{L}?|\s\p{L}[\p{L}/23]{0,5})$").drop_nulls().unique()
     if len(units) == 1:

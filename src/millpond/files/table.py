@@ -91,6 +91,11 @@ class Table:
         """The time that one or more columns spell: datetimes or, failing that, numbers."""
         return self._time(names[0]) if len(names) == 1 else self._joined_time(names)
 
+    def date_order(self, name: str) -> str | None:
+        """The order of day, month and year that was given, or that a column shows."""
+        column = self.cells.frame[name]
+        return self.spelling.date_order or (dates.find_order(column) if column.dtype == pl.String else None)
+
     def in_zone(self, times: pl.Series, ids: list[pl.Series]) -> pl.Series:
         zone = self.spelling.timezone
         return dates.in_zone(times, zone, ids) if zone and times.dtype.is_temporal() else times
@@ -110,7 +115,7 @@ class Table:
         texts = [self._filled(name).cast(pl.String).fill_null("?").str.replace(r"^(\d+)\.0$", "$1") for name in names]
         if self.kinds[names[0]] == "date" or texts[0].str.len_chars().max() != 4:
             day, clock = texts[0].str.replace(r"[ T]00:00:00(\.0+)?$", ""), texts[1:]
-        elif mark := {"quarter": "Q", "week": "W"}.get(names[1].lower()):
+        elif mark := dates.PARTS_OF_YEAR.get(names[1].lower()):
             day, clock = texts[0] + f"-{mark}" + texts[1].str.strip_chars_start("QqWw"), []
         else:
             day, clock = texts[0] + "-" + texts[1] + ("-" + texts[2] if texts[2:] else ""), texts[3:]
@@ -137,7 +142,7 @@ class Table:
         sample = column.drop_nulls()
         sample = sample.gather_every(max(1, len(sample) // 2000))
         if numbers.looks_like_numbers(sample):
-            return "number"
+            return "date" if dates.digits_are_dates(sample) else "number"
         if numbers.parse_flags(sample) is not None and numbers.parse_flags(column) is not None:
             return "flag"
         if dates.looks_like_dates(sample):

@@ -62,14 +62,16 @@ def holds_times(series: nw.Series[Any]) -> bool:
     return not _is_numeric(series) and dates.looks_like_dates(_text(series.head(200)))
 
 
-def read_times(frame: Frame, name: str) -> tuple[np.ndarray, TimeType]:
-    """Numbers, or microseconds since 1970."""
+def read_times(frame: Frame, name: str, *, counting: bool = False) -> tuple[np.ndarray, TimeType]:
+    """Numbers, or microseconds since 1970. Numbers like 20240131 are dates, unless they are known to be `counting`."""
     series = column(frame, name)
     _require(~series.is_null().to_numpy(), f"The time in column {name!r} is missing")
     if series.dtype.is_numeric():
         values = series.to_numpy()
         _require(np.isfinite(values), f"The time in column {name!r} is missing")
-        return values.astype(np.int64 if series.dtype.is_integer() else float), TimeType("number")
+        if counting or (compact := dates.compact_dates(pl.Series(name, values))) is None:
+            return values.astype(np.int64 if series.dtype.is_integer() else float), TimeType("number")
+        series = nw.from_native(compact, series_only=True)
     if found := re.search(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", str(getattr(series.to_native(), "dtype", ""))):
         series = nw.from_native(series.to_native().dt.tz_convert(found[1]), series_only=True)  # From dateutil.
     if period := _period(series):

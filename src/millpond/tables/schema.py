@@ -93,7 +93,7 @@ class Schema:
     def ticks(self, frame: Frame, series: Ints) -> Ints:
         if self.time is None:
             return _counted(series)
-        times, kind = frames.read_times(frame, self.time)
+        times, kind = frames.read_times(frame, self.time, counting=self.time_type.kind == "number")
         forms = [
             "numbers" if each.kind == "number" else "times with a zone" if each.zone else "times without a zone"
             for each in (self.time_type, kind)
