@@ -24,10 +24,10 @@ def millpond_reservoir(units, leak=LEAK, **options):
     return Reservoir(units, spectral_radius=RADIUS, leak_rate=leak, input_scaling=SCALE, **options)
 
 
-def millpond_forecaster(series, reservoir, ridge=RIDGE, **options):
+def millpond_forecaster(series, reservoir, ridge=RIDGE, skip=True, **options):
     from millpond import ESNForecaster, Readout
 
-    model = ESNForecaster(reservoir, readout=Readout(ridge=ridge), washout=WARMUP, **options).fit(series)
+    model = ESNForecaster(reservoir, readout=Readout(ridge, skip=skip), washout=WARMUP, **options).fit(series)
     return model.predict, lambda rows, h: model.forecast(h, history=rows)
 
 
@@ -53,7 +53,7 @@ def millpond_patches(series, units):
     from millpond import Patches
 
     patches = Patches(size=PATCH, halo=HALO, shared=True)
-    return millpond_forecaster(series, millpond_reservoir(units), PATCH_RIDGE, patches=patches, noise=1e-2)
+    return millpond_forecaster(series, millpond_reservoir(units), PATCH_RIDGE, skip=False, patches=patches)
 
 
 def reservoirpy(series, units):
