@@ -4,7 +4,7 @@ from compiled_c import Compiled, needs_gcc
 from numpy.testing import assert_allclose, assert_array_equal
 from variants import FORECASTERS, REGRESSORS, SERIES, TARGETS, forecaster, regressor, reservoir
 
-from millpond import Deep, ESNClassifier, ESNForecaster, ESNRegressor, Readout, Reservoir, Search, datasets
+from millpond import Deep, ESNClassifier, ESNForecaster, ESNRegressor, Readout, Reservoir, Search, datasets, federated
 
 pytestmark = needs_gcc
 SETTINGS = {"spectral_radius": 0.8, "input_scaling": 0.3, "leak_rate": 0.7}
@@ -126,3 +126,18 @@ def test_float_is_as_accurate_as_promised_or_refused(tmp_path):
         with pytest.raises(ValueError, match="In float this model would lose its accuracy"):
             Compiled(refused, tmp_path, "other.c", precision="float")
     assert not list(tmp_path.glob("other*"))
+
+
+@pytest.mark.parametrize("options", [{}, {"stride": 2, "difference": True, "ensemble": 2}])
+def test_a_federated_forecaster_has_nothing_to_resume_from(options, tmp_path):
+    series = datasets.lorenz(1200)
+    estimator = ESNForecaster(Reservoir(30, **SETTINGS), readout=Readout(1e-4), washout=30, **options)
+    model = federated.fit(estimator, [series[:600], series[600:]])
+    compiled = Compiled(model, tmp_path)
+    assert not any("resume" in path.read_text() for path in (compiled.export.source, compiled.export.header))
+    assert compiled.main() == 0
+    compiled.call("reset")
+    assert compiled.call("observe", 100, series[:100], None, None) == 0
+    close(compiled.forecast(10, 3), model.forecast(10, history=series[:100]))
+    (folder := tmp_path / "real").mkdir()
+    assert Compiled(model, folder, sample=series[:201]).main() == 0

@@ -18,7 +18,7 @@ _MODEL_SLOT = pooling.THIRDS + 3
 
 @dataclass(frozen=True)
 class Interface:
-    templates: tuple[str, ...]  # The last also names the header's functions.
+    templates: tuple[str, ...]  # All but the first have a part in the header, and the last has the test's calls.
     sizes: dict[str, int]  # The header's macros.
     fields: list[str]  # Of the state; `real` stands for the model's type of number.
     names: dict[str, Any]  # Arrays of text; None where the data had no names.
@@ -47,12 +47,14 @@ def _forecaster(tables: Tables, model: Dynamics) -> Interface:
     tables.named("reach", model.reach.clip(max=float(np.finfo(tables.real_type).max) / 4))
     tables.named("observed", np.isin(np.arange(framing.channels), framing.observed), "uint8_t")
     tables.named("differenced", framing.differenced, "int32_t")
-    tables.named("origin_row", model.origins.last[-1])
-    origins = [tables.array("origin", states[-1]) for states in model.origins.states]
-    tables.define("static const real *const origins[]", origins)
+    resumes = not model.origins.withheld
+    if resumes:
+        tables.named("origin_row", model.origins.last[-1])
+        origins = [tables.array("origin", states[-1]) for states in model.origins.states]
+        tables.define("static const real *const origins[]", origins)
     tables.constants(N_DIFFERENCED=len(framing.differenced))
     return Interface(
-        ("outputs", "forecaster"),
+        ("outputs", "forecaster") + ("resuming",) * resumes,
         {
             "CHANNELS": framing.channels,
             "COVARIATES": framing.covariates,
@@ -65,7 +67,11 @@ def _forecaster(tables: Tables, model: Dynamics) -> Interface:
             "int started",
             f"real ahead[{units}], fed[{width}], next[{width}], given[{model.members[0].circuit.wiring.n_given or 1}]",
         ],
-        {"channel_names": model.inputs.names, "covariate_names": model.covariates and model.covariates.names},
+        {
+            "channel_names": model.inputs.names,
+            "covariate_names": model.covariates and model.covariates.names,
+            "parameter_names": framing.parameter_names,
+        },
     )
 
 

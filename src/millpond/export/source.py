@@ -57,7 +57,7 @@ def _header(interface: Interface, members: tuple[Any, ...], words: dict[str, str
         "sizes": "\n".join(f"#define {words['NAME']}_{key} {size}" for key, size in interface.sizes.items()),
         "fields": "\n".join(f"    {re.sub('^real', f'{name}_real', field)};" for field in fields),
         "names": "".join(f"extern const char *const {name}_{key}[{len(each)}];\n" for key, each in texts.items()),
-        "functions": _filled(f"{interface.templates[-1]}.h", words),
+        "functions": "".join(_filled(f"{each}.h", words) for each in interface.templates[1:]),
     }
     return _filled("header.h", words | parts)
 

@@ -17,8 +17,9 @@ from millpond.engine import runs
 from millpond.engine.record import Record
 from millpond.errors import DivergenceError
 from millpond.estimators.classifier import Classification
-from millpond.estimators.dynamics import Dynamics
-from millpond.estimators.inputs import read
+from millpond.estimators.dynamics import Dynamics, Origins
+from millpond.estimators.framing import Series
+from millpond.estimators.inputs import Form, read
 from millpond.estimators.regressor import Mapping
 from millpond.network import Circuit
 
@@ -27,6 +28,7 @@ _OPEN_LOOP_STEPS = 100
 _SEQUENCE_LENGTHS = (7, 30, 63)
 _SMOOTHING = 0.9
 _DRAWS = 4
+_DIVERGES_AT_ONCE = "The model diverges at once on the test inputs. Pass some real inputs as the sample."
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ def _regressor(model: Mapping, sample: Any) -> Trial:
     # Made-up inputs may upset a model with feedback; the half before that still makes a test.
     rows = rows if sane.all() else rows[: np.argmin(sane.all(axis=(0, 2))) // 2]
     if not len(rows):
-        raise DivergenceError("The model diverges at once on the test inputs. Pass some real inputs as the sample.")
+        raise DivergenceError(_DIVERGES_AT_ONCE)
     record = Record.of([rows], fed=[outputs[0, : len(rows)]])
     return Trial(
         {"inputs": rows},
@@ -66,8 +68,27 @@ def _regressor(model: Mapping, sample: Any) -> Trial:
     )
 
 
+def _after_history(model: Dynamics, values: Floats | None) -> tuple[Origins, dict[str, Any]]:
+    """A start for a model that cannot resume, and the history that leads to it from a reset."""
+    framing, members = model.framing, model.members
+    rows = framing.stride * (1 + max(_OPEN_LOOP_STEPS, *(member.recipe.washout for member in members)))
+    if values is None:  # The middle of the range throughout, as a readout with a tiny ridge blows up on noise.
+        values = np.tile(model.bounds.mean(axis=0)[: framing.channels], (rows, 1))
+    elif len(values) < framing.stride:
+        raise ValueError(f"sample needs at least {framing.stride} rows, the stride.")
+    rows = min(rows, len(values) - len(values) % framing.stride)
+    values, covariates = values[-rows:], _signal(members[0].circuit, rows, framing.covariates)
+    states, last = model.warm_up(Series([values], [covariates], model.origins.parameters), 1)
+    inputs = {"history_rows": np.array([rows]), "history": values, "history_covariates": covariates}
+    return replace(model.origins, states=states, last=last), inputs
+
+
 def _forecaster(model: Dynamics, sample: Any) -> Trial:
     framing, origins = model.framing, model.origins
+    history: dict[str, Any] = {}
+    if origins.withheld:
+        rows, sample = (sample[0], None) if sample and not framing.covariates else (None, sample)
+        origins, history = _after_history(model, rows)
     states = tuple(each[-1:] for each in origins.states)
     origins = replace(origins, states=states, last=origins.last[-1:], parameters=origins.parameters[-1:])
     horizon = framing.stride * CLOSED_LOOP_STEPS
@@ -77,15 +98,17 @@ def _forecaster(model: Dynamics, sample: Any) -> Trial:
         own = tuple(each.astype(member.circuit.dtype) for each, member in zip(states, members, strict=True))
         return replace(model, members=members).run(replace(origins, states=own), [future], len(future), 1)[0]
 
-    while len(future) > 1:
+    while True:
         with contextlib.suppress(DivergenceError):
             run(model.members)
             break
+        if len(future) == 1:
+            raise DivergenceError(_DIVERGES_AT_ONCE)
         future = future[: len(future) // 3 + 1]
     given = framing.given(np.repeat(future[:1], framing.stride, axis=0), origins.parameters[0])
     first = Record.of([given], fed=[origins.last])
     return Trial(
-        {"covariates": future, "parameters": origins.parameters},
+        {"covariates": future, "parameters": origins.parameters} | history,
         model.spread[: framing.channels] / 4,  # A range spans about four standard deviations.
         run,
         lambda member: runs.features(member.circuit, first, initial=states[model.members.index(member)]),
@@ -109,7 +132,9 @@ def _classifier(model: Classification, sample: Any) -> Trial:
 def plan_trial(model: Mapping | Dynamics | Classification, sample: Any = None) -> Trial:
     """`sample` holds real inputs, or a forecaster's next covariates, to use instead of made-up ones."""
     if sample is not None:
-        form = model.covariates if isinstance(model, Dynamics) else model.inputs
+        form: Form | None = model.inputs
+        if isinstance(model, Dynamics) and (model.covariates or not model.origins.withheld):
+            form = model.covariates
         if form is None:
             raise ValueError("A forecaster without covariates is tested on its own forecast, so it takes no sample.")
         sample = read(sample, "sample").like(form, "the model").sequences
