@@ -13,7 +13,7 @@ import pytest
 from cases import layer, responses, waves
 from numpy.testing import assert_allclose, assert_array_equal
 
-from millpond import NVAR, Deep, DivergenceError, Patches, Wide, load
+from millpond import NVAR, Deep, DivergenceError, ESNForecaster, Patches, Readout, Reservoir, Wide, datasets, load
 
 X, Y = waves(), responses(waves())
 FIELD, KNOWN = waves(200, 8), waves(220, 1, seed=3)
@@ -248,3 +248,16 @@ def test_a_step_allocates_only_its_result(model):
     assert peak == kept <= result.__sizeof__()
     assert result.flags.owndata
     assert sys.getrefcount(result) <= 2
+
+
+@pytest.mark.parametrize("options", [{}, {"observed": [0, 2], "difference": [0], "ensemble": 2}])
+def test_a_cold_forecaster_stream_is_tamed_as_predict_is(options):
+    series, reservoir = datasets.lorenz(1200), Reservoir(60, spectral_radius=0.1, input_scaling=0.1, leak_rate=1.0)
+    model = ESNForecaster(reservoir, readout=Readout(1e-18), washout=50, **options).fit(series)
+    stream, wanted = model.stream().reset(), model.predict(series[:80])
+    first = stream.step(series[0])
+    assert first[0] == series[0, 0]
+    with pytest.raises(ValueError, match="too few"):
+        stream.forecast(1)
+    assert_allclose([first, *map(stream.copy().step, series[1:80])], wanted, atol=1e-5)
+    assert_allclose(stream.step(series[1:80]), wanted[1:], atol=1e-5)

@@ -165,3 +165,14 @@ def test_bad_input_is_named():
 def test_the_core_never_imports_torch():
     code = "import sys, millpond as m; m.ESNForecaster, m.ESNRegressor, m.analysis; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_cold_forecaster_is_tamed_as_predict_is():
+    series = millpond.datasets.lorenz(1200)
+    units = millpond.Reservoir(60, spectral_radius=0.1, input_scaling=0.1, leak_rate=1.0)
+    model = millpond.ESNForecaster(units, readout=millpond.Readout(1e-18), washout=50, observed=[0, 2]).fit(series)
+    module, batch = to_module(model), torch.tensor(series[:160]).view(2, 80, 3)
+    first, state = module(batch[:, :1])
+    assert (first[..., 0] == batch[:, :1, 0]).all()
+    outputs = torch.cat([first, module(batch[:, 1:], state)[0]], 1)
+    assert np.allclose(outputs.detach(), model.predict(batch.numpy()), atol=1e-4)

@@ -20,8 +20,9 @@ from millpond.kernels.compiling import compiled_in_place, inlined
 from millpond.kernels.tiles import TILE, load, pointer, store
 
 REFUSED, DIVERGED = -3, -4
-# The counters: where to resume, the steps taken, and whether `feed_sample` returns a copy of its result.
-SAMPLE, MEMBER, STEPS, COPIES = range(4)
+# The counters: where to resume, the steps taken, whether `feed_sample` returns a copy of its result, and the steps
+# that are left of a cold start.
+SAMPLE, MEMBER, STEPS, COPIES, COLD = range(5)
 LARGEST_VALUE = 1e150
 _ENTRY = 4  # An address and up to three lengths.
 
@@ -31,7 +32,7 @@ SHARED = (
     ("int64", 1),
     ("float64", 1),
     *[("int64", 1)] * 4,
-    *[("float64", 1)] * 5,
+    *[("float64", 1)] * 6,
     ("state", 1),
     ("state", 1),
 )
@@ -103,6 +104,19 @@ def _assign(target: Any, source: Any, start: int) -> None:
 
 
 @inlined
+def _tame(results: Any, start: int, columns: Any, row: Any, usual: Any) -> None:
+    """`Dynamics.tame_cold_start` for one result. `usual` holds each channel's middle, then each one's range."""
+    width, wild = len(usual) // 2, False
+    for replacing in range(2):
+        for i in range(width):
+            naive = usual[i] if columns[i] == loop.NONE else row[columns[i]]
+            if not replacing:
+                wild |= abs(results[start + i] - naive) > usual[width + i]
+            elif wild:
+                results[start + i] = naive
+
+
+@inlined
 def _feed(table: Any, samples: Any, results: Any) -> int:
     """Step every member once per sample and put their mean output in `results`; both are flat.
 
@@ -111,7 +125,7 @@ def _feed(table: Any, samples: Any, results: Any) -> int:
     """
     shared = _shared(table, 0)
     counters, known, result, cursor, columns, levels, starters = shared[:7]
-    bounds, row, out, latest, previous, trial, states = shared[7:]
+    usual, bounds, row, out, latest, previous, trial, states = shared[7:]
     members, outputs, width, sample = len(starters), len(previous), len(result), counters[SAMPLE]
     n_given = len(row) - outputs
     start, length, stride = numbers_in(samples, known)
@@ -141,6 +155,9 @@ def _feed(table: Any, samples: Any, results: Any) -> int:
             for member in range(1, members):
                 total += out[member * outputs + i]
             results[sample * width + i] = total / members
+        if counters[COLD]:
+            counters[COLD] -= 1
+            _tame(results, sample * width, columns, row, usual)
         for i in range(0, len(states), TILE):
             store(pointer(states, 0), i, load(pointer(trial, 0), i))
         _assign(latest, out, 0)

@@ -12,7 +12,7 @@ from millpond.engine import step_kernel
 from millpond.engine.objects import ANY_OBJECT, known_addresses
 from millpond.engine.program import aligned_zeros, pack_readouts
 from millpond.engine.runner import Runner, plan
-from millpond.engine.step_kernel import COPIES, DIVERGED, MEMBER, SAMPLE, STEPS
+from millpond.engine.step_kernel import COLD, COPIES, DIVERGED, MEMBER, SAMPLE, STEPS
 from millpond.errors import DivergenceError
 from millpond.kernels.loop import FINISHED
 from millpond.network import Circuit
@@ -34,7 +34,8 @@ class Stepper:
     Value i of a sample goes to columns[i] of [given | fed], or nowhere. If any is among the fed columns, the members
     are fed the sample; otherwise each is fed its own latest output. The last fed columns are the changes of those at
     `levels`, and are not part of a result. `readouts` holds each member's readout and then its starter, if it has
-    one; `bounds` holds the lowest and highest sound outputs, if not any finite ones.
+    one; `bounds` holds the lowest and highest sound outputs, if not any finite ones. While `cold` counts down, a
+    result that leaps by more than its range in `usual`, (middles, ranges), gives way to the sample.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Stepper:
         levels: Sequence[int] | Ints = (),
         starter_steps: Sequence[int] | None = None,
         bounds: Sequence[Floats | None] | None = None,
+        usual: Floats | None = None,
     ) -> None:
         wiring, dtype, count = circuits[0].wiring, circuits[0].dtype, len(circuits)
         n_given, outputs = wiring.n_given, wiring.n_outputs
@@ -62,6 +64,7 @@ class Stepper:
             and np.isin(columns, range(-1, n_given + outputs)).all()
             and np.isin(levels, range(self.width)).all()
             and self.width > 0
+            and (usual is None or (np.shape(usual) == (2, self.width) and len(columns) >= self.width))
         ):
             raise ValueError("The networks do not fit each other, or the samples.")
         self.row, self.previous = np.zeros(n_given + outputs), np.zeros(outputs)
@@ -76,12 +79,13 @@ class Stepper:
         self._addresses = np.concatenate([each.state_addresses.ravel() + starts[i] for i, each in enumerate(programs)])
         self._layout = np.concatenate([each.state_layout + firsts[i] for i, each in enumerate(programs)])
         self._states, self._trial = aligned_zeros(starts[-1], dtype), aligned_zeros(starts[-1], dtype)
-        self._counters, self._cursor, self.result = np.zeros(4, np.int64), np.zeros(3, np.int64), np.zeros(self.width)
+        self._counters, self._cursor, self.result = np.zeros(5, np.int64), np.zeros(3, np.int64), np.zeros(self.width)
         self._samples_per_call = 1 + _COST_PER_CALL // sum(program.step_cost for program in programs)
 
         taught = bool((columns >= n_given).any())
         self._shared = (
             *(self._counters, np.array(known_addresses()), self.result, self._cursor, columns, levels, starters),
+            np.zeros(0) if usual is None else np.array(usual, float).ravel(),
             *(limits.ravel(), self.row, out.ravel(), self.latest.ravel(), self.previous, self._trial, self._states),
         )
         self._own = [
@@ -127,6 +131,14 @@ class Stepper:
     @steps.setter
     def steps(self, count: int) -> None:
         self._counters[STEPS] = count
+
+    @property
+    def cold(self) -> int:
+        return int(self._counters[COLD])
+
+    @cold.setter
+    def cold(self, count: int) -> None:
+        self._counters[COLD] = count
 
     def finish(self, status: int, samples: Any, results: Floats) -> bool:
         """Follow up on a kernel's status; false if it refused a sample.

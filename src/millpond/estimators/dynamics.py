@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from millpond.arrays import Floats
+from millpond.arrays import Flags, Floats
 from millpond.engine import runs
 from millpond.engine.record import Record, rows_of
 from millpond.errors import DivergenceError
@@ -86,13 +86,28 @@ class Dynamics:
                 f"rows before it. Give about {rows[1]}, or fit with a shorter washout."
             )
 
+    @property
+    def usual(self) -> Floats:
+        """(2, width): the middle and the range of each predicted value."""
+        return np.array([self.bounds.mean(axis=0), self.spread])[:, : self.framing.width]
+
+    @property
+    def cold_steps(self) -> int:
+        """For how many steps from a zero state the one-step predictions are tamed."""
+        return self.members[0].recipe.washout if self.framing.stride == 1 else 0
+
+    def leaps(self, predictions: Floats, fed: Floats) -> tuple[Flags, Floats]:
+        """Which rows are further from the naive forecast than the data's range, and that forecast."""
+        (middle, spread), observed = self.usual, self.framing.observed
+        naive = np.tile(middle, (len(fed), 1))
+        naive[:, observed] = fed[:, observed]
+        return (np.abs(predictions[:, : len(middle)] - naive) > spread).any(axis=1), naive
+
     def tame_cold_start(self, predictions: Floats, record: Record) -> None:
         """Put the naive forecast in place of wild one-step predictions from states that the readout never saw."""
-        framing, starts = self.framing, record.bounds[:-1]
-        cold = rows_of(starts, starts + np.minimum(record.lengths, self.members[0].recipe.washout))
-        naive = np.tile(self.bounds.mean(axis=0)[: framing.width], (len(cold), 1))
-        naive[:, framing.observed] = record.fed[cold][:, framing.observed]
-        wild = (np.abs(predictions[cold] - naive) > self.spread[: framing.width]).any(axis=1)
+        starts = record.bounds[:-1]
+        cold = rows_of(starts, starts + np.minimum(record.lengths, self.cold_steps))
+        wild, naive = self.leaps(predictions[cold], record.fed[cold])
         predictions[cold[wild]] = naive[wild]
 
     def run(self, origins: Origins, future: list[Floats], horizon: int, jobs: int) -> Floats:

@@ -1,7 +1,7 @@
 """Following a series as it arrives, and forecasting from wherever it has got to."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class ForecastStream(BaseStream):
             np.concatenate([fed, np.arange(n_given - framing.parameters)]),
             (framing.stride,) * (framing.stride > 1) + fitted.inputs.row_shape,
             levels=framing.width - framing.channels + framing.differenced,
+            usual=fitted.usual,
         )
         self._parameters = self._stepper.row[n_given - framing.parameters : n_given]
         alone = len(fitted.origins.last) == 1 and framing.parameters
@@ -51,6 +52,12 @@ class ForecastStream(BaseStream):
 
     def get_params(self, deep: bool = False) -> dict[str, Any]:
         return super().get_params() | {"parameters": self.parameters}
+
+    def reset(self) -> Self:
+        """Go back to a cold start, from which the stream gives what `predict` gives."""
+        super().reset()
+        self._stepper.cold = self._fitted.cold_steps
+        return self
 
     def _follow_training(self, X_next: Any) -> None:
         """Move to the end of the only training sequence."""
@@ -95,6 +102,11 @@ class ForecastStream(BaseStream):
         """
         model, stepper, horizon = self._fitted, self._stepper, check_count("horizon", horizon)
         self._require_started()
+        if stepper.cold and model.leaps(stepper.latest.mean(axis=0)[None], stepper.previous[None])[0].any():
+            raise ValueError(
+                f"{self.steps} rows are too few for this model to forecast from: it would depend on the unknown rows "
+                f"before them. Step the stream through up to {stepper.cold} more."
+            )
         future = self.model._covariates(X_future, "X_future", [horizon], "one for each row of the horizon")[0]
         stride, units, forecasts = model.framing.stride, stepper.units, []
         for member, latest in zip(model.members, stepper.latest[:, None], strict=True):

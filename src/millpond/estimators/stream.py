@@ -98,6 +98,7 @@ class BaseStream:
         """Take up each member's states and latest output."""
         stepper = self._stepper
         stepper.units, stepper.latest[:], stepper.steps = np.concatenate(states, axis=None), latest, steps
+        stepper.cold = 0
 
     @property
     def steps(self) -> int:
@@ -117,7 +118,7 @@ class BaseStream:
     def state(self) -> Floats:
         """A copy of all that the stream remembers, as one vector that starts with `units`. It can be set."""
         stepper = self._stepper
-        return np.concatenate([stepper.units, stepper.latest.ravel(), stepper.previous, [stepper.steps]])
+        return np.concatenate([stepper.units, stepper.latest.ravel(), stepper.previous, [stepper.cold, stepper.steps]])
 
     @state.setter
     def state(self, values: Any) -> None:
@@ -128,9 +129,10 @@ class BaseStream:
     def _restore(self, state: Floats) -> None:
         stepper = self._stepper
         stepper.units, latest, stepper.previous[:] = np.split(
-            state[:-1], np.cumsum([len(stepper.units), stepper.latest.size])
+            state[:-2], np.cumsum([len(stepper.units), stepper.latest.size])
         )
         stepper.latest[:], stepper.steps = latest.reshape(stepper.latest.shape), int(state[-1])
+        stepper.cold = int(min(max(state[-2], 0), _MOST_STEPS))
 
     def _require_started(self) -> None:
         if not self.steps:

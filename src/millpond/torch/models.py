@@ -134,8 +134,19 @@ class ForecasterModule(ESNModule):
     ) -> tuple[Tensor, State]:
         """Output t predicts the row after inputs[:, t], or `stride` rows after; X[:, t] holds that row's covariates."""
         tape, state = self._tape(inputs, "inputs", state)
+        cold = self.fitted.cold_steps - state.steps
         outputs, state = self._read(self._given(X, "X", parameters, *tape.shape[:2]), tape, state)
-        return self._values(inputs, outputs), state
+        return self._values(inputs, self._tamed(outputs, tape, cold) if cold > 0 else outputs), state
+
+    def _tamed(self, outputs: Tensor, tape: Tensor, cold: int) -> Tensor:
+        """As in `predict`, the naive forecast stands in for wild outputs in the first `cold` steps."""
+        framing, outputs = self.fitted.framing, outputs[..., : self.fitted.framing.width]
+        first, fed = outputs[:, :cold], tape[:, :cold, : framing.width]
+        wild = self.fitted.leaps(*(as_numpy(each.flatten(0, 1)) for each in (first, fed)))[0]
+        observed = fed.new_tensor(np.isin(np.arange(framing.width), framing.observed)).bool()
+        naive = torch.where(observed, fed, fed.new_tensor(self.fitted.usual[0]))
+        first = torch.where(fed.new_tensor(wild).bool().view(len(fed), -1, 1), naive, first)
+        return torch.cat([first, outputs[:, cold:]], 1)
 
     def forecast(
         self,
