@@ -1,5 +1,6 @@
 """Training in pieces equals one fit; the readout as a vector; summaries and twins."""
 
+import copy
 import json
 import pickle
 
@@ -107,7 +108,13 @@ def test_pieces_go_on_from_a_fit(solver):
     assert_allclose(model.forecast(9), cases.forecaster(**options).fit(X).forecast(9), atol=1e-6)
 
 
-def test_a_copied_fit_holds_no_sums_and_says_so():
+def test_a_deep_copy_goes_on_from_a_fit_and_leaves_the_original_alone():
+    model = cases.regressor(ensemble=2).fit(X[:300], Y[:300])
+    twin = copy.deepcopy(model).partial_fit(X[300:], Y[300:])
+    assert_array_equal(twin.get_weights(), model.partial_fit(X[300:], Y[300:]).get_weights())
+
+
+def test_a_pickled_fit_holds_no_sums_and_says_so():
     model = pickle.loads(pickle.dumps(cases.regressor().fit(X, Y)))
     with pytest.raises(ValueError, match=r"clone\(chosen=True\)"):
         model.partial_fit(X, Y)

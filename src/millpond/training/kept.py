@@ -1,5 +1,6 @@
 """Holding on to the sums behind a fit, in memory, so that `partial_fit` can add to them."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -23,6 +24,12 @@ class Kept:
 
     def __reduce__(self) -> Any:
         return Kept, ()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Kept":
+        """The copy stays in memory too. It shares the sums, which are never changed."""
+        twin = Kept()
+        twin.sums.update({copy.deepcopy(circuit, memo): sums for circuit, sums in self.sums.items()})
+        return twin
 
     def statistics(self, circuit: Circuit) -> list[Statistics] | None:
         parts, rows = self.sums.get(circuit, ((), 0))
