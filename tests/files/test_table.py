@@ -135,7 +135,7 @@ def test_an_ambiguous_date_or_number_needs_its_flag(read):
 @pytest.mark.parametrize(("name", "day"), [("jour", "%d févr. %Y"), ("date", "%m/%d")])
 def test_dates_that_cannot_be_read_are_not_ignored(read, name, day):
     content = text(day, header=(name, "load"))
-    with pytest.raises(FileError, match=r"cannot be read as a date \(line 2\).*--time none"):
+    with pytest.raises(FileError, match=r"cannot be read as a date \(lines? 2\b.*--time none"):
         read(content)
     assert read(content, Roles(time=["none"])).frame["load"].to_list() == VALUES
 

@@ -218,3 +218,26 @@ def test_whole_numbers_that_spell_dates_are_dates():
     assert found.date.tolist() == [pd.Timestamp("2021-04-01"), pd.Timestamp("2021-04-02")]
     counted = TableForecaster(1, time="date").fit(table.assign(date=199941 + np.arange(60)))
     assert counted.forecast(history=pd.DataFrame({"date": [200001], "y": [60.0]})).date.tolist() == [200002]
+
+
+def test_newer_rows_are_joined_across_a_gap_or_a_revision_but_another_series_is_not():
+    days = pd.date_range("2021-01-04", periods=100)
+    table = pd.DataFrame({"date": days, "y": 100 + np.arange(100.0) + 10 * (days.day_of_week > 4)})
+    model = TableForecaster(2).fit(table[:90])
+    revised = table.assign(y=table.y + (table.index == 89))
+    for newer, whole in ((table[97:], table.drop(range(90, 97))), (revised[89:], revised)):
+        pd.testing.assert_frame_equal(model.forecast(history=newer), model.forecast(history=whole))
+    other = table[80:].assign(y=5.0)
+    assert model.forecast(history=other).y.tolist() == pytest.approx([5, 5])
+
+
+@pytest.mark.parametrize(
+    ("freq", "shift"), [("W-FRI", "-1D"), ("D", "-1h"), ("B", "20min"), ("bh", "1s"), ("h", "-5min")]
+)
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_a_few_times_that_just_miss_the_grid_are_rounded(freq, shift, zone):
+    times = pd.Series(pd.date_range("2021-10-30", periods=62, freq=freq, tz=zone))
+    moved = times.mask(times.index.isin([7, 30, 59]), times + pd.Timedelta(shift))
+    found = TableForecaster(2).fit(pd.DataFrame({"date": moved[:60], "y": np.arange(60.0)})).forecast()
+    assert found.date.tolist() == times[60:].tolist()
+    assert found.y.tolist() == pytest.approx([60, 61])

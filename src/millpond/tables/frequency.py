@@ -31,6 +31,7 @@ class Frequency:
     zone: str | None = None
     grain: float = 1  # Times are rounded to offset + a multiple of this.
     offset: float = 0  # For months, the time of day.
+    by_date: bool = False  # Whether the time of day is dropped, not rounded.
     day: int = 1  # Of the month; 31 is the last.
     roll: bool = False  # Whether a month's first or last day moves off a weekend.
     open: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # The week's times, if not all occur.
@@ -43,7 +44,7 @@ class Frequency:
         if self.kind == "month":
             return times.astype("M8[us]").astype("M8[M]").astype(np.int64)
         grain, offset = int(self.grain), int(self.offset)
-        times = (times - offset + (grain // 2 if grain < DAY else 0)) // grain * grain + offset
+        times = (times - offset + (0 if self.by_date else grain // 2)) // grain * grain + offset
         if not len(self.open):
             return times
         if len(closed := np.flatnonzero(~np.isin(times % WEEK, self.open))):
@@ -105,7 +106,7 @@ def find_frequency(times: np.ndarray, series: Ints, *, dated: bool, zone: str | 
     if zone and (elapsed % steady == 0).all() and ((gaps <= 0) | (gaps % step != 0) | (step < 7200 * SECOND)).any():
         return Frequency("elapsed", steady, zone)
     if (gaps % step == 0).mean() > 0.8 or np.median(gaps) < SECOND:
-        return Frequency("clock", step, zone)
+        return _with_strays(times, wall, gaps, step, zone) or Frequency("clock", step, zone)
     return _rounded(times, wall, follows, order, zone)
 
 
@@ -159,13 +160,31 @@ def _opening_times(wall: Ints, gaps: Ints) -> Ints | None:
     return slots if counts.min() > counts.max() / 3 and np.median(steps) == 1 and np.median(gaps) < 5 * DAY else None
 
 
+def _with_strays(instants: Ints, wall: Ints, gaps: Ints, step: int, zone: str | None) -> Frequency | None:
+    """A grid that some times just miss: a late reading, a week that a holiday cut short, local midnights in UTC."""
+    if (gaps % step == 0).all():
+        return None
+    kind, times = ("elapsed", instants) if zone and step < 7200 * SECOND else ("clock", wall)
+    phases, counts = np.unique(times % step, return_counts=True)
+    offset = int(phases[counts.argmax()])
+    near = np.abs((phases - offset + step // 2) % step - step // 2) <= step / 6
+    if not near.all():
+        return None
+    found = Frequency(kind, step, zone, grain=step, offset=offset)
+    rounded = found.wall(found.ticks(instants))
+    opening = _opening_times(rounded, np.full(1, step))
+    if opening is None:
+        return found
+    return Frequency("clock", 1, zone, grain=step, offset=int(rounded[0] % step), open=opening)
+
+
 def _rounded(times: Ints, wall: Ints, follows: np.ndarray, order: Ints, zone: str | None) -> Frequency:
     """A grid for readings that are stamped a little early or late."""
     usual = np.median(np.diff(times)[follows])
     if usual > 0.75 * DAY:
         gaps = np.maximum(np.diff(wall // DAY)[follows], 1) * DAY
         opening = _opening_times(wall // DAY * DAY, gaps)
-        daily = Frequency("clock", _step(gaps), zone, grain=DAY)
+        daily = Frequency("clock", _step(gaps), zone, grain=DAY, by_date=True)
         return daily if opening is None else replace(daily, step=1, open=opening)
     step = int(_ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / usual)).argmin()])
     turns = np.exp(2j * np.pi * (times % step / step))

@@ -12,6 +12,7 @@ from millpond.storage.tree import storable
 from millpond.tables.frequency import Frequency, off_grid
 
 _SPARSEST = 20  # Grid rows per row of the table, past which a time is taken for a slip of the pen.
+_MOST_REVISED = 2  # The latest rows of a table are often provisional.
 
 
 @storable
@@ -74,23 +75,31 @@ class Panel:
         return np.maximum(self.starts[self.owner(stops - 1)], latest + 1 - memory)
 
     def continuing(self, earlier: "Panel") -> "Panel":
-        """With `earlier`'s rows before each series that carries on from them and agrees where they overlap."""
+        """With `earlier`'s rows before each series that carries on from them, if need be across a short gap.
+
+        Where they overlap, the newer values stand. A series that differs in more than a few of them is another one.
+        """
         parts, offset = [], len(earlier.ticks)
         for series, start, end in zip(self.series.tolist(), self.starts.tolist(), self.ends.tolist(), strict=True):
-            first = joint = 0
+            lead = np.zeros(0, np.int64)
             if series < len(earlier.series):
                 first, stop = earlier.bounds[series : series + 2].tolist()
                 before, rest = divmod(int(self.ticks[start] - earlier.ticks[first]), self.step)
-                shared = min(stop - first - before, end - start)
-                overlap = earlier.targets[first + before :][:shared], self.targets[start:][:shared]
-                carries_on = before > 0 and not rest and shared >= 0 and np.array_equal(*overlap, equal_nan=True)
-                joint = first + before if carries_on else first
-            parts += [(first, joint), (offset + start, offset + end)]
-        starts, stops = np.array(parts).T
-        rows, bounds = rows_of(starts, stops), np.append(0, np.cumsum(stops - starts)[1::2])
-        names = ("targets", "known", "past", "ticks")
-        targets, known, past, ticks = (np.concatenate([vars(earlier)[name], vars(self)[name]])[rows] for name in names)
-        return Panel(targets, known, past, ticks, bounds, self.series, self.step)
+                if 0 < before <= 1.5 * (stop - first) and not rest:
+                    old = earlier.targets[first + before : stop][: end - start]
+                    revised = np.abs(self.targets[start:][: len(old)] - old) > 1e-3 * np.abs(old)
+                    if revised.any(axis=1).sum() <= _MOST_REVISED:
+                        lead = np.arange(first, first + before)
+                        lead[lead >= stop] = -1  # The blank row.
+            parts.append(np.append(lead, offset + np.arange(start, end)))
+        rows, sizes = np.concatenate(parts), np.array([len(part) for part in parts])
+        targets, known, past = (
+            np.vstack([old, new, np.full((1, new.shape[1]), np.nan)])[rows]
+            for old, new in ((earlier.targets, self.targets), (earlier.known, self.known), (earlier.past, self.past))
+        )
+        bounds = np.append(0, sizes.cumsum())
+        ticks = np.repeat(self.ticks[self.ends - 1] - (bounds[1:] - 1) * self.step, sizes)
+        return Panel(targets, known, past, ticks + np.arange(len(rows)) * self.step, bounds, self.series, self.step)
 
     def sample(self, rows: int) -> "Panel":
         """Series drawn at random, and of long ones the latest part, up to about this many rows."""
