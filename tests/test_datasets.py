@@ -44,9 +44,7 @@ def test_long_runs_have_the_published_moments():
 def test_mackey_glass_follows_scipy_over_one_delay(tau):
     x, times = datasets.mackey_glass(500, 0.1, tau=tau)[:, 0], 0.1 * np.arange(500)
     past = CubicSpline(times, x)
-    exact = integrate(
-        lambda t, y: 0.2 * past(t - tau) / (1 + past(t - tau) ** 10) - 0.1 * y, [x[330]], times[330:]
-    )
+    exact = integrate(lambda t, y: 0.2 * past(t - tau) / (1 + past(t - tau) ** 10) - 0.1 * y, [x[330]], times[330:])
     np.testing.assert_allclose(x[330:], exact[:, 0], atol=2e-8)
 
 
@@ -58,9 +56,7 @@ def test_mackey_glass_keeps_every_tenth_step():
 def test_narma_obeys_its_equation_and_stays_bounded(order):
     u, y = (column[:, 0] for column in datasets.narma(300_000, order))
     sums = np.convolve(y, np.ones(order), "valid")[:-1]
-    expected = (
-        y[order - 1 : -1] * (0.3 + 0.5 / order * sums) + 1.5 * u[1 : len(u) - order + 1] * u[order:] + 0.1
-    )
+    expected = y[order - 1 : -1] * (0.3 + 0.5 / order * sums) + 1.5 * u[1 : len(u) - order + 1] * u[order:] + 0.1
     np.testing.assert_allclose(y[order:], expected, atol=1e-14)
     assert 0 < y.min() < y.max() <= 1
     assert u.mean() == pytest.approx(0.25, abs=0.002)

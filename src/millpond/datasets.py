@@ -76,9 +76,7 @@ def mackey_glass(
     step = dt / substeps
     start = np.random.default_rng(random_state).uniform(0.5, 1.3)
     rows, skipped = np.empty((steps, 1)), math.ceil(max(1000.0, 50 * tau) / step)
-    _integrate_delay(
-        start, tau / step, float(beta), float(gamma), float(power), step, substeps, skipped, rows
-    )
+    _integrate_delay(start, tau / step, float(beta), float(gamma), float(power), step, substeps, skipped, rows)
     return _refuse_divergence(rows, "use constants nearer the defaults")
 
 
@@ -135,9 +133,7 @@ def kuramoto_sivashinsky(
                 at_guess = squared(guess)
                 at_middle = squared(decayed + midpoint * at_guess)
                 at_end = squared(half * guess + midpoint * (2 * at_middle - at_start))
-                spectrum = (
-                    whole * spectrum + first * at_start + middle * (at_guess + at_middle) + last * at_end
-                )
+                spectrum = whole * spectrum + first * at_start + middle * (at_guess + at_middle) + last * at_end
             spectra[max(row, 0)] = spectrum
         return _refuse_divergence(np.fft.irfft(spectra, points), "use more points or a smaller dt")
 
@@ -266,9 +262,7 @@ def _check_count(name: str, value: int, least: int = 1) -> None:
 def _check_numbers(*, positive: bool, **values: float) -> None:
     for name, value in values.items():
         if not isinstance(value, numbers.Real) or not math.isfinite(value) or (positive and value <= 0):
-            raise ValueError(
-                f"{name} must be a {'positive' if positive else 'finite'} number, got {value!r}."
-            )
+            raise ValueError(f"{name} must be a {'positive' if positive else 'finite'} number, got {value!r}.")
 
 
 def _refuse_divergence(rows: np.ndarray, remedy: str) -> np.ndarray:
