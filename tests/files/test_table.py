@@ -132,7 +132,7 @@ def test_an_ambiguous_date_or_number_needs_its_flag(read):
     assert (read(points, decimal=",").frame["load"][0], read(points, decimal=".").frame["load"][0]) == (1234, 1.234)
 
 
-@pytest.mark.parametrize(("name", "day"), [("jour", "%d févr. %Y"), ("date", "%m/%d")])
+@pytest.mark.parametrize(("name", "day"), [("jour", "%d févr. %Y"), ("date", "%d/%m")])
 def test_dates_that_cannot_be_read_are_not_ignored(read, name, day):
     content = text(day, header=(name, "load"))
     with pytest.raises(FileError, match=r"cannot be read as a date \(lines? 2\b.*--time none"):
@@ -208,6 +208,10 @@ def test_a_fault_in_an_unused_column_stops_nothing(read):
         ("t,x,y", "{t},{v},{v}", ("t", [], ["x", "y"])),
         ("response time,x", "{v},{v}", (None, [], ["response time", "x"])),
         ("date,hour,x", "2020-01-2{s},{k},{v}", ("time", [], ["x"])),
+        ("date,Hour Ending,x", "2020-01-2{s},{k},{v}", ("time", [], ["x"])),
+        ("Month,x", "{n}-0{q},{v}", (None, [], ["x"])),
+        (",run,t,x", "{q}{n},{s},{k},{v}", ("t", ["run"], ["x"])),
+        ("x,__index_level_0__", "{v},{k}", (None, [], ["x"])),
         ("Year,Qtr,x", "19{n:02},{q},{v}", ("date", [], ["x"])),
         ("year,quarter,x", "19{n:02},{q},{v}", ("date", [], ["x"])),
     ],

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from itertools import combinations, takewhile
+from itertools import combinations, pairwise, takewhile
 
 import polars as pl
 
@@ -10,7 +10,9 @@ from millpond.files.dates import PARTS_OF_YEAR, TIME_NAME, resembles_dates, time
 from millpond.files.spelling import RowError
 from millpond.files.table import Table
 
-_PARTS = ("year|yr|yyyy", "month|mon|mo|mm", "day|dy|dd", "hour|hr|hh", "minute|min", "second|sec")
+_HOUR = "(hour|hr)(.?(end|ending|beginning|of.?day))?|hh"
+_PARTS = ("year|yr|yyyy", "month|mon|mo|mm", "day|dy|dd", _HOUR, "minute|min", "second|sec")
+_NO_VALUE = re.compile(r"(?i)(.*[\W_])?id|unnamed: 0|__index_level_\d__")
 _COUNTER = re.compile(r"(?i)t|steps?|index|idx|i|n|no\.?|#|row|sample|column1|unnamed: 0|t ?[(\[].*")
 _ID = re.compile(r"(?i)(.*[\W_])?(id|code|sku|store|shop|site|station|item|product|series|sensor|run)")
 _CALENDAR = re.compile(rf"(?i){'|'.join(_PARTS[:3])}|hour|minute|quarter|week|weekday|day.?of.*|decimal.?(date|year)")
@@ -31,11 +33,12 @@ def guess_time(table: Table, free: list[str]) -> list[str]:
         return found + [name for name in table.named("clock") if len(found) == 3][:1]
     several = len(table.named("number", "flag")) > 1 and not table.is_array
     numeric = [name for name in table.named("number") if name in free and several]
-    likely = sorted((name for name in numeric if TIME_NAME.search(name) or _COUNTER.fullmatch(name)), key=_is_counter)
+    likely = [name for name in numeric if TIME_NAME.search(name) or _is_counter(name)]
+    likely.sort(key=lambda name: (_is_counter(name), name.lower() in ("column1", "unnamed: 0")))
     # Dates that cannot be read must raise an error: the newest row may come first, or some may be absent.
     unread = [name for name in table.named("text") if name in free and cells[name].dtype == pl.String]
     found = [name for name in likely if _runs_like_time(table, name)]
-    return (found or [name for name in unread if resembles_dates(cells[name].head(2000))])[:1]
+    return (found or [name for name in unread if resembles_dates(cells[name]) and not _counts_up(cells[name])])[:1]
 
 
 def guess_id(table: Table, time: pl.Series | None, free: list[str]) -> list[str]:
@@ -63,7 +66,9 @@ def guess_targets(table: Table, free: list[str]) -> list[str]:
     numeric = [name for name in table.named("number") if name in free]
     if table.is_array or len(numeric) < 2:
         return numeric
-    values = [name for name in numeric if not _CALENDAR.fullmatch(name) and not re.fullmatch(r"(?i)(.*[\W_])?id", name)]
+    values = [name for name in numeric if not _CALENDAR.fullmatch(name) and not _NO_VALUE.fullmatch(name)]
+    if "column1" in values and "column2" not in table.kinds:  # Row labels, which pandas and R leave unnamed.
+        values = [name for name in values if name != "column1" or (_numbers(table, name) % 1 != 0).any()]
     return [name for name in values if not (_is_counter(name) and _is_even(_numbers(table, name)))] or numeric
 
 
@@ -79,6 +84,12 @@ def check_ids(labels: list[pl.Series], time: pl.Series) -> None:
             if keys.n_unique() == keys.height:
                 problem = f"Column {column.name!r} spells one series as both {counts[0]!r} and {counts[-1]!r}"
                 raise RowError(problem, (column == counts[-1]).arg_true().to_list(), "Use one spelling.")
+
+
+def _counts_up(cells: pl.Series) -> bool:
+    """Whether labels with no full year, such as 1-01 for the first year's January, show the rows to be in order."""
+    keys = [tuple(map(int, re.findall(r"\d+", cell))) for cell in cells.fill_null("")]
+    return not cells.str.contains(r"\d{4}").any() and all(a < b for a, b in pairwise(keys))
 
 
 def _is_counter(name: str) -> bool:
