@@ -3,7 +3,18 @@ import pandas as pd
 import pytest
 from table_samples import dated
 
-from millpond import Choice, Deep, ESNForecaster, Readout, Reservoir, ReservoirTransformer, Search, datasets, plot
+from millpond import (
+    Choice,
+    Deep,
+    ESNClassifier,
+    ESNForecaster,
+    Readout,
+    Reservoir,
+    ReservoirTransformer,
+    Search,
+    datasets,
+    plot,
+)
 
 pytest.importorskip("matplotlib")
 SERIES = datasets.lorenz(400)
@@ -87,3 +98,10 @@ def test_a_model_with_nothing_to_show_says_so(draw):
         draw(fixed)
     with pytest.raises(ValueError, match="nothing left to choose"):
         draw(fixed.fit(SERIES))
+
+
+def test_a_classifier_shows_its_search_and_has_no_folds():
+    model = ESNClassifier(Reservoir(10), search=Search(4)).fit(SERIES.reshape(20, 20, 3), np.arange(20) % 2)
+    assert sum(len(dots.get_offsets()) for dots in plot.search(model).axes[0].collections) == len(model.trials_)
+    with pytest.raises(ValueError, match="keeps folds"):
+        plot.folds(model)

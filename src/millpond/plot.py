@@ -213,7 +213,7 @@ def _scatter_trials(axis: Any, trials: list[dict[str, Any]], name: str) -> None:
     values, scores = [trial[name] for trial in trials], np.array([trial["score"] for trial in trials])
     numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
     places = np.array(values if numeric else [str(value)[:20].replace("$", r"\$") for value in values])
-    groups = np.array([trial["stage"] if trial["stable"] else "unstable" for trial in trials])
+    groups = np.array([trial["stage"] if trial.get("stable", True) else "unstable" for trial in trials])
     for group in dict.fromkeys(groups):
         style = {"marker": "x", "color": _SPARE} if group == "unstable" else {"color": _STAGES.get(group, _HISTORY)}
         axis.scatter(places[groups == group], scores[groups == group], s=18, label=group, **style)
@@ -230,6 +230,8 @@ def folds(model: Any) -> "Figure":
     """The steps that each fold trains on and scores, for a fitted model or for what `place_folds` returned."""
     if not isinstance(model, list):
         model._fitted()
+        if not hasattr(model, "folds_"):
+            raise ValueError("Only an ESNRegressor or an ESNForecaster keeps folds of steps to show.")
     if not (placed := model if isinstance(model, list) else model.folds_):
         raise ValueError("This model had nothing left to choose, so it has no folds to show.")
     figure = _figure(10, min(1.4 + 0.35 * len(placed), 12))
