@@ -233,3 +233,12 @@ def test_an_ensemble_of_classifiers_with_different_classes():
 def test_what_cannot_be_federated_is_refused(model, owners, message):
     with pytest.raises(ValueError, match=message):
         federated.fit(model, owners)
+
+
+def test_an_ensemble_matches_its_owners_columns_by_name():
+    frame = pd.DataFrame(waves(300, 2), columns=["a", "b"])
+    alike, reordered = (
+        federated.fit(forecaster(), [frame, 2 * frame[columns]], strategy="ensemble").forecast(3, history=frame)
+        for columns in (["a", "b"], ["b", "a"])
+    )
+    assert alike.equals(reordered)

@@ -1,5 +1,6 @@
 """Every round of a federation, played in one process."""
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -74,11 +75,23 @@ def _fitness_to_tune(summary: Summary) -> int:
     return summary.rows * bool(summary.moments.count.all() and (summary.classes is None or len(summary.classes) > 1))
 
 
+def _in_order_of(first: Any, value: Any) -> Any:
+    """Frames or dicts with the columns in the order of the first owner's."""
+    first = first[0] if isinstance(first, list) and first else first
+    if isinstance(value, list):
+        return [_in_order_of(first, each) for each in value]
+    own, wanted = (list(each if isinstance(each, dict) else getattr(each, "columns", ())) for each in (value, first))
+    if own == wanted or set(own) != set(wanted):
+        return value
+    return {name: value[name] for name in wanted} if isinstance(value, dict) else value[wanted]
+
+
 def _own_models(estimator: Any, held: list[_Arguments]) -> list[Any]:
     models, seeds = [], estimator.ensemble * estimator._search().seeds
-    for index, (data, named) in enumerate(held):
+    owners = [inspect.signature(estimator.fit).bind(*data, **named).arguments for data, named in held]
+    for index, owner in enumerate(owners):
         own = clone(estimator).set_params(random_state=estimator.random_state + index * seeds)
-        models.append(own.fit(*data, **named))
+        models.append(own.fit(**{name: _in_order_of(owners[0].get(name), each) for name, each in owner.items()}))
         if is_auto(getattr(estimator, "difference", None)):  # All must read the series alike.
             estimator.difference = own.best_params_["difference"]
     return models
