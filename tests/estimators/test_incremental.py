@@ -94,6 +94,26 @@ def test_a_single_row_moves_the_dates_on():
     assert model.forecast(2).index.equals(frame.index[301:303])
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+@pytest.mark.parametrize(
+    "index",
+    [pd.DatetimeIndex(pd.date_range("2020", periods=600).values), pd.period_range("2020", periods=600), range(5, 605)],
+)
+def test_a_short_block_moves_the_index_on(index, rows):
+    frame = pd.DataFrame(X, index, ["a", "b"])
+    model = cases.forecaster().partial_fit(frame[:300]).partial_fit(frame[300 : 300 + rows])
+    assert model.forecast(2).index.equals(frame.index[300 + rows : 302 + rows])
+
+
+def test_an_idle_start_does_not_set_the_normalisation():
+    signal = np.r_[np.zeros(300), 1e-8 * np.random.default_rng(0).normal(size=900)]
+    target, model = np.roll(signal, 1), ESNRegressor(Reservoir(60))
+    for piece in np.split(np.arange(1200), 12):
+        model.partial_fit(signal[piece], target[piece])
+    assert not model.course_.opening
+    assert (model.predict(signal) - target)[400:].std() < 0.2e-8
+
+
 def test_a_default_model_in_pieces_starts_sanely():
     model = ESNRegressor(Reservoir(100)).partial_fit(X[:300], Y[:300]).partial_fit(X[300:500], Y[300:500])
     assert np.abs(model.predict(X[500:]) - Y[500:]).max() < 3 * Y.std()

@@ -94,7 +94,7 @@ class Dynamics:
     @property
     def cold_steps(self) -> int:
         """For how many steps from a zero state the one-step predictions are tamed."""
-        return self.members[0].recipe.washout if self.framing.stride == 1 else 0
+        return max(member.recipe.washout for member in self.members) if self.framing.stride == 1 else 0
 
     def leaps(self, predictions: Floats, fed: Floats) -> tuple[Flags, Floats]:
         """Which rows are further from the naive forecast than the data's range, and that forecast."""

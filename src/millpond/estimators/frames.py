@@ -1,7 +1,7 @@
 """Dataframes, series and dicts of columns: taking them apart, building them, and continuing their index."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,6 +102,13 @@ class IndexEnd:
                 step = round(steps[0]) if pandas.api.types.is_integer_dtype(index) else float(steps.mean())
                 return cls("number", np.asarray(index[-1]).item(), step, index.name)
         return cls("number", len(index) - 1, 1)
+
+    def moved(self, count: int) -> "IndexEnd":
+        """The end after `count` more labels."""
+        if self.kind == "number":
+            return replace(self, last=self.last + count * self.step)
+        label = self.following(count)[-1]
+        return replace(self, last=int(label.ordinal) if self.kind == "period" else label.isoformat())
 
     def following(self, count: int) -> Any:
         """The next `count` labels."""

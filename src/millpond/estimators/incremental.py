@@ -32,6 +32,7 @@ from millpond.tuning.selection import MAX_MEMBERS, Selection
 from millpond.tuning.space import Space
 
 OPENING_ROWS = 256
+_MOST_IDLE_ROWS, _MOST_IDLE_PIECES = 2**16, 2**10
 _FORCE_RIDGE = 1e-2
 _FORCE_RESERVOIR = {"spectral_radius": 1.5, "leak_rate": 0.1}  # The readout must learn faster than the state moves.
 # These may change between pieces.
@@ -49,6 +50,15 @@ class _Ending:
 
 def _leaves_ridge_open(readout: Readout) -> bool:
     return isinstance(readout.ridge, Range | Choice | list | tuple | np.ndarray)
+
+
+def _settles(pieces: tuple[Piece, ...]) -> bool:
+    """Whether the rows show the signal's spread. While it has hardly left one value, they do not."""
+    rows = sum(each.rows for each in pieces)
+    if not OPENING_ROWS <= rows < _MOST_IDLE_ROWS or len(pieces) >= _MOST_IDLE_PIECES:
+        return rows >= OPENING_ROWS
+    values = np.vstack([np.hstack(sequence[:2]) for each in pieces for sequence in each.sequences])
+    return bool((values != np.median(values, axis=0)).any(axis=1).sum() >= OPENING_ROWS // 4)
 
 
 class Incremental(TunedEstimator):
@@ -204,8 +214,9 @@ class Incremental(TunedEstimator):
             # One sample has no spread. So the first rows are kept, and training restarts as their number doubles.
             earlier, task = () if course is None else course.opening, None
             before = sum(each.rows for each in earlier)
-            settled = whole or before + piece.rows >= OPENING_ROWS
-            if course is None or settled or (before + piece.rows).bit_length() > before.bit_length():
+            restarts = course is None or (before + piece.rows).bit_length() > before.bit_length()
+            settled = restarts and (whole or _settles((*earlier, piece)))
+            if course is None or restarts:
                 if course is not None:
                     self._readouts(course)
                 course, task = self._begin(functools.reduce(Piece.followed_by, (*earlier, piece)), settled)

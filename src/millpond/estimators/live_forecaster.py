@@ -25,6 +25,7 @@ from millpond.training.task import Task
 from millpond.tuning.space import Space
 
 _LEAST_STEPS_TO_FRAME = 3
+_ROWS_TO_SHOW_A_STEP = 3  # An index of fewer may not say how it goes on, so the earlier one is continued.
 
 
 class LiveForecaster(Incremental):
@@ -126,9 +127,10 @@ class LiveForecaster(Incremental):
         parts = zip(data.sequences, read_covariates(covariates, data.lengths), values[:, None], strict=True)
         form = replace(model.inputs, container="single") if single and model is not None else data.form
         ends = tuple(map(IndexEnd.of, data.indexes))
-        if single and continues and (end := model.origins.ends[-1]):
-            # A sample has no index, so the labels go on by one.
-            ends = (replace(end, last=end.last + end.step) if end.kind == "number" else IndexEnd.of(end.following(1)),)
+        if continues and (rows := data.lengths[0]) < _ROWS_TO_SHOW_A_STEP and (end := model.origins.ends[-1]):
+            own = ends[0]
+            if single or (own and own.kind == "number" and (rows == 1 or end.kind != "number")):
+                ends = (end.moved(rows),)
         return (
             Piece([list(part) for part in parts], (form, covariates and covariates.form, names), continues, ends),
             data,
