@@ -105,3 +105,8 @@ def test_a_classifier_shows_its_search_and_has_no_folds():
     assert sum(len(dots.get_offsets()) for dots in plot.search(model).axes[0].collections) == len(model.trials_)
     with pytest.raises(ValueError, match="keeps folds"):
         plot.folds(model)
+
+
+def test_a_forecast_of_a_labelled_field_is_drawn():
+    field = pytest.importorskip("xarray").DataArray(SERIES, dims=("time", "site"))
+    assert (plot.forecast(field[:390], field[390:]).axes[2].lines[1].get_ydata() == SERIES[390:, 2]).all()

@@ -257,7 +257,7 @@ def _rows(data: Any, name: str) -> Floats:
 
 
 def _table(data: Any, names: Sequence[str] | None) -> frames.Frame:
-    if isinstance(data, np.ndarray | list):
+    if isinstance(data, np.ndarray | list) or hasattr(data, "chunks"):  # Dask's and xarray's arrays have them.
         columns = np.asarray(data, float).reshape(len(data), -1).T
         labels = [f"channel {place}" for place in range(len(columns))] if names is None else list(names)
         if len(set(labels)) != len(columns):
