@@ -177,3 +177,9 @@ def test_candidates_that_diverge_are_passed_over():
 def test_a_bad_search_is_refused_by_name(options, cause):
     with pytest.raises(ValueError, match=cause):
         searched(**options)
+
+
+def test_a_jump_that_validation_never_scores_does_not_leave_a_diverging_model():
+    line = 100 + 2 * np.arange(60.0)
+    forecast = ESNForecaster().fit(np.concatenate([line, 9 * line])).forecast(3)
+    np.testing.assert_allclose(forecast, 9 * line[-1] + 18 * np.arange(1, 4), rtol=0.02)

@@ -17,8 +17,8 @@ from millpond.runtime import cluster, progress
 from millpond.training.fitting import choose_washout, require_room, require_rows, train, washout_limit
 from millpond.training.task import Task
 from millpond.training.trained import Trained
-from millpond.tuning.folds import Fold
-from millpond.tuning.search import SeedSearch, count_evaluations
+from millpond.tuning.folds import Fold, as_validation
+from millpond.tuning.search import SeedSearch, count_evaluations, count_initial
 from millpond.tuning.space import Space
 from millpond.tuning.stability import LONG, runs_freely
 from millpond.tuning.validator import Outcome, Validator, is_open
@@ -61,6 +61,9 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
         check_count("ensemble", ensemble, high=MAX_MEMBERS),
     )
     combine = check_among("combine", search.combine, ("best", "mean"))
+    # A mistake in these is refused even if they go unused.
+    as_validation(search.validation)
+    count_initial(search, 1)
     space = Space(recipe, len(task.wiring.roles))
     middle = space.middle()
     require_room(middle)
@@ -126,7 +129,10 @@ def _attempts(finalists: list[Outcome]) -> Iterator[tuple[Outcome, float]]:
     if best.lucky:
         yield replace(best, gain=0.0), math.inf
     yield from ((each, each.recipe.readout.ridge) for each in finalists[:_FINAL_TRIES] if each is best or each.stable)
-    yield from ((best, ridge) for ridge in best.larger_ridges[:_FINAL_TRIES])
+    yield from ((best, ridge) for ridge in best.larger_ridges[: _FINAL_TRIES // 2])
+    # The ridges next to one that fails often fail alike, so the rest stride up to the largest.
+    rest = sorted(best.larger_ridges[_FINAL_TRIES // 2 :], reverse=True)
+    yield from ((best, ridge) for ridge in reversed(rest[:: 1 + len(rest) // _FINAL_TRIES]))
 
 
 def _train_finalists(task: Task, finalists: list[Outcome], validator: Validator, ensemble: int, jobs: int) -> Selection:

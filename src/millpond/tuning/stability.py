@@ -52,6 +52,8 @@ def runs_freely(
     first, lengths = record.bounds[sequences], record.lengths[sequences]
     offsets = washout + (lengths - washout) * np.arange(count) // count
     offsets += _most_extreme(task, first + offsets, np.maximum((lengths - washout) // count, 1))
+    if count > 1:
+        offsets[-1] = lengths[-1] - 1  # The end of the record is where most forecasts start.
     # Covariates, and the neighbours of a lone patch, come round again when their sequence ends.
     rows = first[:, None] + (offsets[:, None] + np.arange(1 + steps)) % lengths[:, None]
     tape, given = record.fed[rows], record.given[rows.ravel()]
