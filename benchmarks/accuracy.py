@@ -13,7 +13,7 @@ import chaos
 import numpy as np
 from records import collect, print_table
 
-from millpond import DivergenceError, ESNForecaster, ESNRegressor, Patches, Readout, Reservoir, datasets
+from millpond import DivergenceError, ESNForecaster, ESNRegressor, Patches, Readout, Reservoir, Search, datasets
 
 
 def timed_fit(model, *data, **options):
@@ -116,11 +116,14 @@ TASKS = {
     "lorenz-from-x": lorenz_from_x,
     "mackey-glass": mackey_glass,
     "ks22-tutorial": partial(small_field, model=lambda: ESNForecaster(Reservoir(250), patches=Patches(8, 4))),
+    "ks22-tutorial-4-seeds": partial(
+        small_field, model=lambda: ESNForecaster(Reservoir(250), patches=Patches(8, 4), search=Search(seeds=4))
+    ),
     "ks22": partial(small_field, model=lambda: ESNForecaster(patches=Patches(4, 12))),
     "ks100": partial(
         kuramoto_sivashinsky,
-        **{"length": 100, "points": 128, "lyapunov": 0.09, "rows": 6000},
-        model=lambda: ESNForecaster(Reservoir(4000), patches=Patches(4, 8)),
+        **{"length": 100, "points": 128, "lyapunov": 0.09, "rows": 8000},
+        model=lambda: ESNForecaster(Reservoir(5000), patches=Patches(4, 8)),
     ),
     "silverbox": silverbox,
     "no-structure": no_structure,
