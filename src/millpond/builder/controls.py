@@ -19,7 +19,7 @@ from millpond.drawing.weights import INPUT_MATRICES, LEAK_KINDS
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.kernels.activations import CODES
 from millpond.tuning.folds import STRATEGIES
-from millpond.tuning.preview import METRICS
+from millpond.tuning.scoring import METRICS
 from millpond.tuning.space import Space
 
 MAX_SITES, MAX_ROWS, MAX_UNITS, MAX_LAYERS, MAX_SEEDS, MAX_FOLDS, MAX_EVALUATIONS = 512, 200_000, 5000, 6, 16, 24, 500

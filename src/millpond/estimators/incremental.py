@@ -28,7 +28,8 @@ from millpond.training.pupil import Pupil
 from millpond.training.rows import UNUSED, after_washout
 from millpond.training.rules import Sums
 from millpond.training.task import Task
-from millpond.tuning.selection import MAX_MEMBERS, Selection
+from millpond.tuning.exploration import MAX_MEMBERS
+from millpond.tuning.selection import Selection
 from millpond.tuning.space import Space
 
 OPENING_ROWS = 256

@@ -20,7 +20,7 @@ from millpond.runtime.progress import checkpoint
 from millpond.training.fitting import choose_ridge
 from millpond.training.ridge import solve
 from millpond.training.statistics import Factor
-from millpond.tuning.validator import is_open
+from millpond.tuning.space import is_open
 
 _E_FOLDINGS = 10  # By which the rounds shrink the slowest error, at the automatic ridge.
 _SETTLED = 1e-15

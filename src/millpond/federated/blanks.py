@@ -26,7 +26,7 @@ from millpond.training.fitting import require_room
 from millpond.training.moments import Moments
 from millpond.training.representation import Representation
 from millpond.training.trained import Trained
-from millpond.tuning.selection import MAX_MEMBERS
+from millpond.tuning.exploration import MAX_MEMBERS
 from millpond.tuning.space import Space
 
 NARROWEST_REPRESENTATION = "mean"  # Which needs the fewest sequences of each owner.

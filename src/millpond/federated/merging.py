@@ -21,7 +21,7 @@ from millpond.training.classification import column_scales
 from millpond.training.fitting import choose_ridge, solve_networks
 from millpond.training.ridge import RidgePath, solve
 from millpond.training.statistics import Statistics, merged
-from millpond.tuning.validator import is_open
+from millpond.tuning.space import is_open
 
 _FOLDS = 5
 _LARGEST_FOLD = 0.8  # Of all rows. Beyond it, the other owners say too little about the pooled fit.

@@ -17,8 +17,7 @@ from millpond.federated.merging import merge
 from millpond.federated.rehearsal import choose, rehearse, shortlist
 from millpond.federated.summaries import ESTIMATORS, Summary, summarize
 from millpond.federated.tuning import tune
-from millpond.tuning.space import Space
-from millpond.tuning.validator import is_open
+from millpond.tuning.space import Space, is_open
 
 _LEAST_ROWS_TO_TUNE = 100
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]

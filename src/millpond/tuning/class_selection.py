@@ -1,30 +1,33 @@
 """From a classifier's open options to trained readouts: explore with small reservoirs, then settle at full size."""
 
 import math
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from millpond.descriptions.options import Range, check_among, check_count, check_number, is_auto
+from millpond.arrays import Floats
+from millpond.descriptions.options import Range, check_number, is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
 from millpond.drawing.weights import total_units
 from millpond.errors import DivergenceError
-from millpond.runtime import cluster, progress
-from millpond.runtime.threads import blas_threads, in_threads
 from millpond.training.classification import ClassReadout, Examples, train_classes
 from millpond.training.fitting import require_room
 from millpond.training.pooling import count_slots
 from millpond.training.representation import Representation
 from millpond.training.task import Task
 from millpond.tuning.class_validator import ClassValidator, Verdict, View
+from millpond.tuning.exploration import (
+    Exploration,
+    Report,
+    check_search,
+    count_evaluations,
+    for_each_seed,
+    side_by_side,
+)
 from millpond.tuning.folds import as_validation
-from millpond.tuning.proposals import Proposer
-from millpond.tuning.search import BATCH, count_evaluations, count_initial
-from millpond.tuning.selection import MAX_MEMBERS, needs_validation
+from millpond.tuning.selection import needs_validation
 from millpond.tuning.sizes import Size, sized
 from millpond.tuning.space import Space
 
@@ -72,61 +75,40 @@ class _ClassSearch:
     validators: list[ClassValidator]  # For the search and for the finals.
     units: int
     jobs: int
-    on_evaluation: Callable[[float], None]
-    trials: list[dict[str, Any]]
+    report: Report
+    trials: list[dict[str, Any]] = field(default_factory=list)
 
-    def _evaluate(self, stage: str, candidates: list[tuple[dict[str, Any], list[View]]]) -> list[list[Verdict]]:
-        final, jobs = stage == "final", max(1, self.jobs // len(candidates))
-        shrinks = not (final or any("units" in name for name in self.space.users))
+    def _evaluate(self, stage: str, points: Floats) -> list[Verdict]:
+        """Each point's verdict at its best view."""
+        final = stage == "final"
+        shrinks = not (final or self.space.compares_sizes)
         size = Size(
             self.units if final else min(self.units, _SEARCH_UNITS), 2 * _SEARCH_UNITS if shrinks else math.inf, 0
         )
 
-        def one(candidate: tuple[dict[str, Any], list[View]]) -> list[Verdict]:
-            verdicts = self.validators[final].evaluate(sized(self.space.recipe(candidate[0]), size), candidate[1], jobs)
-            self.on_evaluation(1)
-            return verdicts
+        def one(point: Floats, jobs: int) -> Verdict:
+            verdicts = self.validators[final].evaluate(sized(self.space.recipe_at(point), size), self.views, jobs)
+            return min(verdicts, key=lambda verdict: verdict.score)
 
-        with blas_threads(jobs):
-            results = in_threads(one, candidates, self.jobs)
-        for (values, _), verdicts in zip(candidates, results, strict=True):
-            best = min(verdicts, key=lambda verdict: verdict.score)
-            settings = {"units": total_units(best.recipe.reservoir), **values, **best.view.options}
+        verdicts = side_by_side(one, list(points), self.report, self.jobs)
+        for point, best in zip(points, verdicts, strict=True):
+            settings = {"units": total_units(best.recipe.reservoir), **self.space.values(point), **best.view.options}
             ridge = best.recipe.readout.ridge if math.isfinite(best.score) else math.nan
             self.trials.append(
                 {"seed": best.recipe.random_state, "stage": stage, **settings, "ridge": ridge, "score": best.score}
             )
-        return results
-
-    def _explore(self, deadline: float) -> list[tuple[dict[str, Any], list[Verdict]]]:
-        dimensions = list(self.space.dimensions.values())
-        proposer = Proposer(dimensions, self.space.template.random_state)
-        budget = count_evaluations(self.search, len(dimensions))
-        points = proposer.design(self.search.design, count_initial(self.search, len(dimensions)))
-        initial, tried = len(points), list[tuple[dict[str, Any], list[Verdict]]]()
-        while len(tried) < len(points) and (not tried or time.monotonic() < deadline):
-            values = [
-                self.space.values(point) for point in points[len(tried) :][: BATCH if deadline < math.inf else None]
-            ]
-            verdicts = self._evaluate("design" if len(tried) < initial else "bayes", [(v, self.views) for v in values])
-            tried += zip(values, verdicts, strict=True)
-            if len(points) == len(tried) < budget:
-                scores = np.array([min(each.score for each in verdicts) for _, verdicts in tried])
-                with blas_threads(1):
-                    points = np.vstack([points, proposer.propose(points, scores, min(BATCH, budget - len(tried)))])
-        return tried
+        return verdicts
 
     def run(self) -> Verdict:
-        seconds = math.inf if self.search.seconds is None else check_number("seconds", self.search.seconds, above=True)
-        deadline = time.monotonic() + seconds
-        finalists: list[tuple[dict[str, Any], list[View]]] = [({}, self.views)]
+        finalists = np.zeros((1, 0))
         if self.space.dimensions:
-            tried = sorted(self._explore(deadline), key=lambda pair: min(each.score for each in pair[1]))
-            finalists = [
-                (values, self.views) for values, _ in tried[: _FINALISTS if time.monotonic() < deadline else 1]
-            ]
-        verdicts = [verdict for own in self._evaluate("final", finalists) for verdict in own]
-        best = min(verdicts, key=lambda verdict: verdict.score)
+            exploration = Exploration(self.space, self.search, self._evaluate, lambda verdict: verdict.score)
+            exploration.try_design()
+            exploration.try_proposals()
+            finalists = np.array(
+                [point for point, _ in exploration.tried[: _FINALISTS if exploration.has_time() else 1]]
+            )
+        best = min(self._evaluate("final", finalists), key=lambda verdict: verdict.score)
         if not math.isfinite(best.score):
             raise DivergenceError("Every candidate diverged. Lower the spectral radius or the input scaling.")
         return best
@@ -143,9 +125,7 @@ def select_classes(
     jobs: int,
 ) -> ClassSelection:
     """Choose what is open, and train `ensemble` networks that differ only in their seed."""
-    seeds = check_count("seeds", search.seeds, high=MAX_MEMBERS)
-    ensemble = check_count("ensemble", ensemble, high=MAX_MEMBERS)
-    combine = check_among("combine", search.combine, ("best", "mean"))
+    check_search(search, ensemble)
     channels, units = task.wiring.n_given, _auto_units(examples, views)
     space, selection = _space(recipe, channels), ClassSelection([], temperature)
     require_room(space.middle())
@@ -153,18 +133,15 @@ def select_classes(
         samples = _STEP_SAMPLES if examples.per_step else _SEQUENCE_SAMPLES
         validation = as_validation(search.validation)
         validators = [ClassValidator(task, examples, validation, recipe.washout, *sample) for sample in samples]
-        total = seeds * (count_evaluations(search, len(space.dimensions)) + _FINALISTS)
-        with progress.stage("Searching", total) as advance:
-            report, own_jobs = (progress.ignore, 1) if seeds > 1 and cluster.current() else (advance, jobs)
+        evaluations = count_evaluations(search, len(space.dimensions)) + _FINALISTS
 
-            def search_seed(index: int) -> tuple[Verdict, list[dict[str, Any]]]:
-                own = _space(replace(recipe, random_state=recipe.random_state + index * ensemble), channels)
-                whole = _ClassSearch(own, views, search, validators, units, own_jobs, report, [])
-                return whole.run(), whole.trials
+        def search_seed(own: Recipe, report: Report, jobs: int) -> tuple[Verdict, list[dict[str, Any]]]:
+            whole = _ClassSearch(_space(own, channels), views, search, validators, units, jobs, report)
+            return whole.run(), whole.trials
 
-            results = cluster.spread(search_seed, range(seeds), 1)
+        results = for_each_seed(search_seed, recipe, search.seeds, ensemble, evaluations, jobs)
         verdicts, selection.trials = [each for each, _ in results], [trial for _, own in results for trial in own]
-        kept = verdicts if combine == "mean" else [min(verdicts, key=lambda verdict: verdict.score)]
+        kept = verdicts if search.combine == "mean" else [min(verdicts, key=lambda verdict: verdict.score)]
         selection.score = float(np.mean([verdict.score for verdict in kept]))
         if is_auto(temperature):
             selection.temperature = float(np.mean([verdict.temperature for verdict in kept]))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Ints
-from millpond.descriptions.options import Choice, Range, check_among, check_count, check_number, is_auto
+from millpond.descriptions.options import check_among, check_count, check_number, is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Validation
 from millpond.engine.record import rows_of
@@ -17,9 +17,9 @@ from millpond.training.classification import Examples, all_rows, standardise
 from millpond.training.representation import Representation
 from millpond.training.task import Task
 from millpond.tuning import class_scores
+from millpond.tuning.space import listed_ridges
 
 _RIDGE_DECADES = np.arange(-5, 2.1, 0.5)  # Of the ridge over the mean eigenvalue of the rows' Gram matrix.
-_VALUES_IN_A_RANGE = 12
 _FOLDS, _STRETCHES_PER_FOLD = 5, 4
 _STRETCH = 2000  # Steps. A longer sequence with a label per step is sampled in pieces of this length.
 _LEAST_SEQUENCES = 100
@@ -149,8 +149,4 @@ class ClassValidator:
     def _ridges(self, ridge: Any, shape: tuple[int, int]) -> list[float]:
         if is_auto(ridge):
             return (self.weights.mean() * max(shape) * 10**_RIDGE_DECADES).tolist()
-        if isinstance(ridge, Range):
-            return [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
-        return [
-            check_number("ridge", value) for value in (ridge if isinstance(ridge, Choice) else Choice(ridge)).options
-        ]
+        return [check_number("ridge", value) for value in listed_ridges(ridge)]

@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
-from millpond.network import NOWHERE
-from millpond.runtime import progress
 from millpond.training.task import Task
-from millpond.tuning.folds import Fold, place_folds
-from millpond.tuning.scoring import _METRICS
-from millpond.tuning.search import SeedSearch, count_evaluations
+from millpond.tuning.exploration import count_evaluations
+from millpond.tuning.folds import Fold, as_validation
 from millpond.tuning.selection import needs_validation
-from millpond.tuning.sizes import Size, sampled, sized
-
-METRICS = ("auto", *_METRICS)
+from millpond.tuning.sizes import Size, sampled, sized, stage_sizes
+from millpond.tuning.space import Space
+from millpond.tuning.validator import folds_of
 
 
 @dataclass(frozen=True)
@@ -29,23 +26,19 @@ class Preview:
 
 
 def preview(task: Task, recipe: Recipe, search: Search, washout: int) -> Preview:
-    seed = SeedSearch(task, recipe, search, washout, 1, progress.ignore)
-    middle, dimensions = seed.space.middle(), list(seed.space.dimensions)
+    space, validation = Space(recipe, len(task.wiring.roles)), as_validation(search.validation)
+    middle, dimensions = space.middle(), list(space.dimensions)
     if not needs_validation(recipe, search):
         return Preview(middle)
 
     def placed(size: Size) -> tuple[list[Fold], list[int]]:
-        lengths, drifting = (
-            sampled(task, size.steps, washout).record.lengths,
-            bool((task.wiring.bases != NOWHERE).any()),
-        )
-        folds = place_folds(lengths, washout, search.validation, forecasting=task.forecasting, drifting=drifting)
-        return folds, lengths.tolist()
+        sample = sampled(task, size.steps, washout)
+        return folds_of(sample, validation, washout), sample.record.lengths.tolist()
 
-    reduced, full = seed._sizes(middle)
+    reduced, full = stage_sizes(task, space, middle, validation)
     runs = sum(len(fold.runs) for fold in placed(reduced if dimensions else full)[0])
-    optional = seed.space.late_dimensions(task)
-    least, most = 1, 1 + seed.space.chooses_units  # With no dimension, there are only the finals.
+    optional = space.late_dimensions(task)
+    least, most = 1, 1 + space.chooses_units  # With no dimension, there are only the finals.
     if dimensions:
         least, most = (count_evaluations(search, len(dimensions + more)) for more in ([], optional))
     largest = sized(middle, Size(full.units, math.inf, 0))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import ndtr, ndtri
-from scipy.stats import qmc, rankdata
+from scipy.stats import qmc
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 
@@ -40,12 +40,12 @@ class Proposer:
         points = self._snapped(points)
         return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
 
-    def propose(self, points: Floats, scores: Floats, count: int) -> Floats:
-        """Up to `count` new points; none if every combination of choices has been tried."""
+    def propose(self, points: Floats, count: int) -> Floats:
+        """Up to `count` new points, given those tried, best first; none once every combination of choices has been."""
         # Ranks make the process indifferent to the metric's scale and to runs that blew up.
-        heights = ndtri(rankdata(scores) / (len(scores) + 1))
+        heights = ndtri(np.arange(1, len(points) + 1) / (len(points) + 1))
         self._fit_kernel(points, heights)
-        near = points[np.argsort(scores)[:4]]
+        near = points[:4]
         near = near[self.rng.integers(len(near), size=_CANDIDATES // 2)]
         near += self.rng.normal(size=near.shape) * self.rng.choice([0.04, 0.12], (len(near), 1))
         candidates = np.unique(self._snapped(np.vstack([near, self.rng.random(near.shape)])), axis=0)

@@ -17,6 +17,7 @@ _METRICS: dict[str, Callable[[Floats], Floats]] = {
     "nrmse": metrics.nrmse,
     "valid_time": lambda errors: -metrics.valid_steps(errors),
 }
+METRICS = ("auto", *_METRICS)
 _BLOWN_UP = 100.0  # Errors are capped here, in standard deviations, so that a diverging run still has a score.
 _TAPE_VALUES = 2**22
 
@@ -26,7 +27,7 @@ class HeldOut:
 
     def __init__(self, task: Task, spans: list[range], washout: int, metric: Any) -> None:
         record, self.task, self.columns = task.record, task, task.scored_columns
-        self.metric = metric if callable(metric) else check_among("metric", metric, ("auto", *_METRICS))
+        self.metric = metric if callable(metric) else check_among("metric", metric, METRICS)
         self.deviation = task.moments.normalization("std")[1][task.wiring.n_given :][self.columns]
         starts, stops = np.array([[span.start, span.stop] for span in spans]).T
         length = int((stops - starts).max())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Floats
-from millpond.descriptions.options import check_among, check_count, check_flag, check_kind, is_auto
+from millpond.descriptions.options import check_count, check_flag, check_kind, is_auto
 from millpond.descriptions.readout import Readout
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
@@ -17,13 +17,13 @@ from millpond.runtime import cluster, progress
 from millpond.training.fitting import choose_washout, require_room, require_rows, train, washout_limit
 from millpond.training.task import Task
 from millpond.training.trained import Trained
-from millpond.tuning.folds import Fold, as_validation
-from millpond.tuning.search import SeedSearch, count_evaluations, count_initial
-from millpond.tuning.space import Space
+from millpond.tuning.exploration import Report, check_search, count_evaluations, for_each_seed
+from millpond.tuning.folds import Fold
+from millpond.tuning.search import SeedSearch
+from millpond.tuning.space import Space, is_open
 from millpond.tuning.stability import LONG, runs_freely
-from millpond.tuning.validator import Outcome, Validator, is_open
+from millpond.tuning.validator import Outcome, Validator
 
-MAX_MEMBERS = 1000
 _SEARCH_WASHOUT = 200
 _LEAST_ROWS = 8
 _FINAL_TRIES = 4
@@ -56,14 +56,7 @@ def validation_washout(task: Task, recipe: Recipe) -> int:
 
 def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int) -> Selection:
     """Choose what is open, and train `ensemble` networks that differ only in their seed."""
-    seeds, ensemble = (
-        check_count("seeds", search.seeds, high=MAX_MEMBERS),
-        check_count("ensemble", ensemble, high=MAX_MEMBERS),
-    )
-    combine = check_among("combine", search.combine, ("best", "mean"))
-    # A mistake in these is refused even if they go unused.
-    as_validation(search.validation)
-    count_initial(search, 1)
+    check_search(search, ensemble)
     space = Space(recipe, len(task.wiring.roles))
     middle = space.middle()
     require_room(middle)
@@ -74,18 +67,15 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
     per_patch = check_flag("per_patch", search.per_patch) and bool(space.dimensions)
     if search.per_patch and not task.independent:
         raise ValueError("Search(per_patch=True) needs Patches(shared=False).")
-    total = seeds * (count_evaluations(search, len(space.dimensions)) * (task.wiring.lanes if per_patch else 1) + 6)
-    with progress.stage("Searching", total) as advance:
-        report, own_jobs = (progress.ignore, 1) if seeds > 1 and cluster.current() else (advance, max(1, jobs // seeds))
+    evaluations = count_evaluations(search, len(space.dimensions)) * (task.wiring.lanes if per_patch else 1) + 6
 
-        def search_seed(index: int) -> tuple[list[Outcome], Validator, list[dict[str, Any]]]:
-            template = replace(recipe, random_state=recipe.random_state + index * ensemble)
-            whole = SeedSearch(task, template, search, washout, own_jobs, report)
-            whole = _with_own_settings_per_patch(whole) if per_patch else whole
-            return *whole.run(), whole.trials
+    def search_seed(own: Recipe, report: Report, jobs: int) -> tuple[list[Outcome], Validator, list[dict[str, Any]]]:
+        whole = SeedSearch(task, own, search, washout, jobs, report)
+        whole = _with_own_settings_per_patch(whole) if per_patch else whole
+        return *whole.run(), whole.trials
 
-        results = cluster.spread(search_seed, range(seeds), jobs)
-    kept = results if combine == "mean" else [min(results, key=lambda result: result[0][0].rank)]
+    results = for_each_seed(search_seed, recipe, search.seeds, ensemble, evaluations, jobs)
+    kept = results if search.combine == "mean" else [min(results, key=lambda result: result[0][0].rank)]
     parts = [_train_finalists(task, finalists, validator, ensemble, jobs) for finalists, validator, _ in kept]
     return Selection(
         [member for part in parts for member in part.members],
@@ -103,11 +93,12 @@ def _with_own_settings_per_patch(whole: SeedSearch) -> SeedSearch:
     # These may go to a cluster's workers, which `whole` itself cannot.
     task, search, washout = whole.task, whole.search, whole.washout
     alone = replace(whole.template, noise=whole.space.middle().noise)
-    jobs, report = (1, progress.ignore) if cluster.current() else (whole.jobs, whole.on_evaluation)
+    jobs, report = (1, progress.ignore) if cluster.current() else (whole.jobs, whole.report)
 
     def explore(lane: int) -> tuple[Any, list[dict[str, Any]]]:
         own = SeedSearch(task.patch(lane), alone, search, washout, jobs, report)
-        return own.explore()[0].recipe.reservoir, [{"patch": lane, **trial} for trial in own.trials]
+        best = own.space.recipe_at(own.explore()[0][0])
+        return best.reservoir, [{"patch": lane, **trial} for trial in own.trials]
 
     found = cluster.spread(explore, range(task.wiring.lanes), 1)
     template = replace(whole.template, reservoir=[reservoir for reservoir, _ in found])

@@ -8,8 +8,10 @@ import numpy as np
 from millpond.descriptions.options import is_auto
 from millpond.descriptions.recipe import Recipe, filled, mapped, own_arrays, reservoirs_in
 from millpond.descriptions.reservoirs import Reservoir
+from millpond.descriptions.search import Validation
 from millpond.drawing.weights import total_units
 from millpond.training.task import Task
+from millpond.tuning.space import Space
 
 _FEW_INPUTS = 8
 _STRETCHES = 4
@@ -35,7 +37,7 @@ def search_size(task: Task) -> Size:
     return Size(units, 1.5 * units, max(16 * units / _rows_per_step(task), 3200 if task.wiring.lanes == 1 else 1500))
 
 
-def final_size(task: Task, recipe: Recipe, searched: bool) -> Size:
+def _final_size(task: Task, recipe: Recipe, searched: bool) -> Size:
     """Low-dimensional dynamics gain little beyond 500 units. Wide inputs and long mappings keep gaining."""
     rows, few = len(task.record) * _rows_per_step(task), len(task.wiring.roles) <= _FEW_INPUTS
     affordable = (_FULL_FIT_COST / len(task.record) / task.wiring.lanes) ** 0.5
@@ -44,6 +46,16 @@ def final_size(task: Task, recipe: Recipe, searched: bool) -> Size:
     most = max(units, _LARGEST_FINALIST if searched else _LARGEST_ALONE)
     actual = min(total_units(sized(recipe, Size(units, np.inf, 0)).reservoir) // _copies(recipe), most)
     return Size(units, most, max(max(20_000, 15 * actual) / _rows_per_step(task), 3000))
+
+
+def stage_sizes(task: Task, space: Space, recipe: Recipe, validation: Validation) -> tuple[Size, Size]:
+    """For the search and for the finals. A named strategy is carried out on the problem as it is."""
+    reduced, full = search_size(task), _final_size(task, recipe, bool(space.dimensions))
+    if validation.strategy != "auto":
+        return (Size(full.units, np.inf, np.inf),) * 2
+    if space.compares_sizes:
+        return replace(reduced, most_units=np.inf), replace(full, most_units=np.inf)
+    return reduced, full
 
 
 def _copies(recipe: Recipe) -> int:

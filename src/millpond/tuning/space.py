@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+import numpy as np
+
 from millpond.arrays import Floats
 from millpond.descriptions.options import Choice, Open, Range, is_auto, rewritten
 from millpond.descriptions.recipe import Recipe, auto_options, filled, is_own_array, reservoirs_in
 from millpond.descriptions.reservoirs import Reservoir
 from millpond.training.task import Task
 
+_RIDGES_IN_A_RANGE = 12
 _WHOLE = re.compile(r"(units|connections|pca|levels|delays|degree|spacing)(\[\d+\])?$")
 
 
@@ -62,6 +65,17 @@ def _is_dimension(path: str, node: Any) -> bool:
     return isinstance(node, Range | Choice) and not path.endswith("ridge")
 
 
+def is_open(ridge: Any) -> bool:
+    return is_auto(ridge) or isinstance(ridge, Range | Choice | list | tuple | np.ndarray)
+
+
+def listed_ridges(ridge: Any) -> list[Any]:
+    """The values that a `Range`, a `Choice`, a list or a number allows, unchecked."""
+    if isinstance(ridge, Range):
+        return [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _RIDGES_IN_A_RANGE)]
+    return list((ridge if isinstance(ridge, Choice) else Choice(ridge)).options)
+
+
 class Space:
     """Maps the unit cube to recipes. All layers share each "auto" dimension. The ridge and "auto" size have none."""
 
@@ -89,6 +103,11 @@ class Space:
     def is_open(self) -> bool:
         """Whether anything but the ridge is left to choose."""
         return bool(self.dimensions) or self.chooses_units
+
+    @property
+    def compares_sizes(self) -> bool:
+        """Whether the user searches the units, so that candidates cannot be shrunk."""
+        return any("units" in name for name in self.users)
 
     def _collect(self, path: str, node: Any) -> Any:
         if _is_dimension(path, node):
@@ -120,6 +139,9 @@ class Space:
         if "input_weights" in values:
             reservoir = replace(reservoir, input_weights=values["input_weights"])
         return replace(recipe, reservoir=reservoir, noise=noise, feedback=feedback)
+
+    def recipe_at(self, point: Floats) -> Recipe:
+        return self.recipe(self.values(point))
 
     def late_dimensions(self, task: Task) -> list[str]:
         """Which of `LATE_DIMENSIONS` may join."""

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.descriptions.options import Choice, Range, is_auto
+from millpond.descriptions.options import is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Validation
 from millpond.errors import DivergenceError
@@ -21,27 +21,20 @@ from millpond.training.statistics import merged
 from millpond.training.task import Task
 from millpond.tuning.folds import Fold, place_folds
 from millpond.tuning.scoring import HeldOut
+from millpond.tuning.space import listed_ridges
 from millpond.tuning.stability import FreeRun, runs_freely
 
 # Of the ridge per row. Exact data is forgiving over many decades at the low end; noisy data is not at the high end.
 _COARSE_DECADES = np.array([-30, -26, -22, -18, -14, -11, -8, -6, -4, -2, 0])
 _REFINEMENTS = 2
-_VALUES_IN_A_RANGE = 12
 _FEW_RIDGES = 8  # Up to this many, damping the triangle for each costs less than decomposing it.
 _STANDARD_ERRORS = 2.5
 _STABILITY_TRIES = 8
 
 
-def is_open(ridge: Any) -> bool:
-    return is_auto(ridge) or isinstance(ridge, Range | Choice | list | tuple | np.ndarray)
-
-
 def _listed(ridge: Any) -> list[float] | None:
     """The values that the user allows, or None for "auto"."""
-    if isinstance(ridge, Range):
-        return [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
-    listed = ridge if isinstance(ridge, Choice) else Choice(ridge)
-    return None if is_auto(ridge) else [choose_ridge(value) for value in listed.options]
+    return None if is_auto(ridge) else [choose_ridge(value) for value in listed_ridges(ridge)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +72,11 @@ def _label_rows(rows: int, trainings: list[tuple[range, ...]]) -> tuple[Ints, li
     return np.repeat(labels, np.diff(edges)), [np.flatnonzero(column) for column in kinds.T]
 
 
+def folds_of(task: Task, validation: Validation, washout: int, drifting: bool = False) -> list[Fold]:
+    drifting = drifting or bool((task.wiring.bases != NOWHERE).any())
+    return place_folds(task.record.lengths, washout, validation, forecasting=task.forecasting, drifting=drifting)
+
+
 class Validator:
     """Fixed folds on a task, against which candidates are compared."""
 
@@ -86,10 +84,7 @@ class Validator:
         self, task: Task, validation: Validation, washout: int, free_run: FreeRun | None, drifting: bool = False
     ) -> None:
         self.task, self.washout, self.free_run = task, washout, free_run
-        drifting = drifting or bool((task.wiring.bases != NOWHERE).any())
-        self.folds: list[Fold] = place_folds(
-            task.record.lengths, washout, validation, forecasting=task.forecasting, drifting=drifting
-        )
+        self.folds = folds_of(task, validation, washout, drifting)
         by_training: dict[tuple[range, ...], list[range]] = {}
         for fold in self.folds:
             by_training.setdefault(fold.train, []).extend(fold.runs)
