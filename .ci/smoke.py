@@ -1,4 +1,4 @@
-"""One use of an installed millpond, bare or with an extra: `python smoke.py bare|EXTRA`. Writes in the current folder."""
+"""One use of an installed millpond: `python smoke.py bare|EXTRA`. It writes in the current folder."""
 
 import os
 import subprocess

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info
 
 from millpond import ESNForecaster, Reservoir, Search
+from millpond.kernels import compiling
 from millpond.runtime import progress, threads
 from millpond.runtime.threads import blas_threads, count_jobs, in_threads
 
@@ -65,7 +66,8 @@ def test_any_thread_can_limit_the_blas_after_another_has():
 
 
 def test_one_job_starts_no_thread(monkeypatch):
-    monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
+    monkeypatch.setattr(threads, "on_new_threads", None)
+    monkeypatch.setattr(compiling, "aside", lambda call: call())
     series = waves(6000)
     model = ESNForecaster(Reservoir(60), search=Search(3, seeds=2), n_jobs=1).fit(series)
     assert model.predict(series).shape == model.forecast(6000, history=series).shape == series.shape

@@ -11,14 +11,13 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from millpond.runtime.device import current_device
-from millpond.runtime.progress import checkpoint
+from millpond.runtime.progress import PATIENCE, checkpoint, setting
 from millpond.runtime.threads import blas_threads, in_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _on_worker: ContextVar[bool] = ContextVar("on_worker", default=False)
-_PATIENCE = 0.2  # Seconds between two looks at whether the caller has cancelled.
 
 
 def current() -> Any:
@@ -48,12 +47,8 @@ def slots() -> int:
 
 def _run(pickled: bytes) -> Any:
     """Unpickling here, inside the task, spares the scheduler our imports and makes a failure an ordinary error."""
-    token = _on_worker.set(True)
-    try:
-        with blas_threads(1):  # Dask runs a task per thread, and has shared out the cores already.
-            return pickle.loads(pickled)()
-    finally:
-        _on_worker.reset(token)
+    with setting(_on_worker, True), blas_threads(1):  # Dask has shared out the cores already.
+        return pickle.loads(pickled)()
 
 
 def on_workers(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
@@ -73,7 +68,7 @@ def on_workers(calls: Iterable[Callable[[], Result]]) -> Iterator[Result]:
                 for failed in (future for future in futures if future.status in ("error", "cancelled")):
                     failed.result()
                 with suppress(TimeoutError):
-                    futures[0].exception(timeout=_PATIENCE)
+                    futures[0].exception(timeout=PATIENCE)
             yield futures.pop(0).result()
     finally:
         if futures:

@@ -15,6 +15,7 @@ Watcher = Callable[[str, float, float], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 _stop_signals: ContextVar[tuple[threading.Event, ...]] = ContextVar("stop_signals", default=())
 _QUIET_SECONDS = 1.0
+PATIENCE = 0.1  # Seconds between two looks at Ctrl-C while waiting.
 
 
 def ignore(*report: Any) -> None:

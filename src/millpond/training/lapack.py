@@ -11,6 +11,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from millpond.arrays import Floats
+from millpond.runtime.threads import interruptible
 
 _PANEL = 32
 
@@ -20,6 +21,7 @@ def _routine(library: str, name: str) -> Any:
     return ctypes.CFUNCTYPE(None)(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
 
 
+@interruptible
 def _call(library: str, name: str, *arguments: Any) -> None:
     """Pass everything by reference, each matrix followed by its leading dimension."""
     references: list[Any] = []

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from millpond.arrays import Floats
 from millpond.runtime.device import current_device
+from millpond.runtime.threads import interruptible
 from millpond.training.statistics import Factor, Statistics
 
 _EPSILON = np.finfo(float).eps
@@ -36,7 +37,8 @@ class _Centred:
 class _Decomposed(_Centred):
     def __init__(self, factor: Factor, intercept: bool) -> None:
         super().__init__(factor, intercept)
-        left, self.values, self.right = (current_device() or np.linalg).svd(self.triangle)
+        device = current_device()
+        left, self.values, self.right = (device.svd if device else interruptible(np.linalg.svd))(self.triangle)
         self.values[factor.rows - self.first :] = 0.0
         self.rotated = left.T @ self.projected
 
