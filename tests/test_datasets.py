@@ -92,14 +92,16 @@ def test_the_seed_fixes_the_series_whatever_its_length(name):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("lorenz", {"steps": 0}, "steps must be an integer of at least 1, got 0"),
-        ("narma", {"steps": 1e3}, "steps must be an integer"),
+        ("lorenz", {"steps": 0}, "steps must be a whole number from 1 .* got 0"),
+        ("narma", {"steps": 1e3}, "steps must be a whole number"),
         ("narma", {"order": 0}, "order must be"),
-        ("lorenz", {"dt": -1}, "dt must be a positive number"),
+        ("lorenz", {"dt": -1}, "dt must be a finite number"),
+        ("lorenz", {"dt": 1e9}, r"dt must be a finite number in \[0.0001, 1000\]"),
+        ("lorenz96", {"steps": 10**12}, "GB of memory"),
         ("lorenz", {"rho": np.nan}, "rho must be a finite number"),
         ("rossler", {"a": 5}, "diverged"),
-        ("lorenz96", {"sites": 3}, "sites must be an integer of at least 4"),
-        ("mackey_glass", {"tau": "17"}, "tau must be a positive number"),
+        ("lorenz96", {"sites": 3}, "sites must be a whole number from 4"),
+        ("mackey_glass", {"tau": "17"}, "tau must be a finite number"),
         ("kuramoto_sivashinsky", {"length": 400}, "use 400 or more"),
     ],
 )

@@ -5,18 +5,24 @@ lie `dt` time units apart. With the same `random_state`, a longer series continu
 """
 
 import math
-import numbers
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from millpond.descriptions.options import check_count, check_number
 from millpond.kernels.compiling import compiled
 from millpond.runtime import progress
+from millpond.runtime.memory import require_memory
 
 __all__ = ["kuramoto_sivashinsky", "lorenz", "lorenz96", "mackey_glass", "narma", "rossler"]
 
 Seed = int | np.random.Generator | None
 
 _LORENZ, _ROSSLER, _LORENZ96 = range(3)
+_MOST_CHANNELS = 10**6
+_LONGEST_DELAY = 10**4
+_COST_PER_CALL = 500_000  # Values integrated between two looks at Ctrl-C: some tens of milliseconds.
 
 
 def lorenz(
@@ -51,8 +57,7 @@ def lorenz96(
     steps: int, dt: float = 0.05, *, sites: int = 40, forcing: float = 8.0, random_state: Seed = 0
 ) -> np.ndarray:
     """Lorenz-96 on a ring: x[i]' = (x[i+1] − x[i−2]) x[i−1] − x[i] + forcing. One channel a site."""
-    _check_count("sites", sites, least=4)
-    start = np.random.default_rng(random_state).normal(size=sites)
+    start = np.random.default_rng(random_state).normal(size=check_count("sites", sites, 4, _MOST_CHANNELS))
     return _flow(_LORENZ96, start, steps, dt, 0.005, 50.0, forcing=forcing)
 
 
@@ -70,13 +75,16 @@ def mackey_glass(
 
     The integration step is at most 0.1, and τ need not be a multiple of it.
     """
-    _check_count("steps", steps)
-    _check_numbers(positive=True, dt=dt, tau=tau, beta=beta, gamma=gamma, power=power)
+    _check_size(steps, 1)
+    tau = check_number("tau", tau, 0.01, _LONGEST_DELAY)
+    constants = [check_number(*pair, above=True) for pair in (("beta", beta), ("gamma", gamma), ("power", power))]
     substeps = _substeps(dt, min(0.1, tau / 2))
     step = dt / substeps
     start = np.random.default_rng(random_state).uniform(0.5, 1.3)
     rows, skipped = np.empty((steps, 1)), math.ceil(max(1000.0, 50 * tau) / step)
-    _integrate_delay(start, tau / step, float(beta), float(gamma), float(power), step, substeps, skipped, rows)
+    past, rises = np.full(int(tau / step) + 3, start), np.zeros(int(tau / step) + 3)
+    arguments = (past, rises, tau / step, *constants, step, substeps, skipped, rows)
+    _in_pieces(_integrate_delay, skipped + steps * substeps, 1, *arguments)
     return _refuse_divergence(rows, "use constants nearer the defaults")
 
 
@@ -88,11 +96,11 @@ def narma(steps: int, order: int = 10, *, random_state: Seed = 0) -> tuple[np.nd
     Order 10 is the usual NARMA-10, which now and then runs off to infinity. Here the rare input that would
     take y above 1 is halved until it does not, so the equation holds on every row and y stays bounded.
     """
-    _check_count("steps", steps)
-    _check_count("order", order)
+    _check_size(steps, 2)
+    order = check_count("order", order, high=_LONGEST_DELAY)
     inputs = np.random.default_rng(random_state).uniform(0.0, 0.5, 20 * order + steps)
     outputs = np.zeros_like(inputs)
-    _iterate_narma(int(order), inputs, outputs)
+    _in_pieces(_iterate_narma, len(inputs), 1 + order // 20, order, inputs, outputs)
     return inputs[-steps:, None], outputs[-steps:, None]
 
 
@@ -103,10 +111,8 @@ def kuramoto_sivashinsky(
 
     The scheme is Fourier in space and ETDRK4 in time (Kassam & Trefethen 2005), with steps of at most 0.25.
     """
-    _check_count("steps", steps)
-    _check_count("points", points, least=4)
-    _check_numbers(positive=True, length=length, dt=dt)
-    if points < length / 2:
+    _check_size(steps, check_count("points", points, 4, _MOST_CHANNELS))
+    if points < check_number("length", length, above=True) / 2:
         raise ValueError(f"points={points} cannot resolve length={length}; use {math.ceil(length)} or more.")
     substeps = _substeps(dt, 0.25)
     step = dt / substeps
@@ -123,7 +129,7 @@ def kuramoto_sivashinsky(
 
     spectrum = np.fft.rfft(np.random.default_rng(random_state).normal(0.0, 0.5, points))
     spectrum[0] = 0  # The mean is conserved.
-    spectra = np.empty((steps, len(spectrum)), complex)
+    rows = np.empty((steps, points))
     with np.errstate(all="ignore"):
         for row in range(-math.ceil(250 / dt), steps):
             progress.checkpoint()
@@ -134,8 +140,8 @@ def kuramoto_sivashinsky(
                 at_middle = squared(decayed + midpoint * at_guess)
                 at_end = squared(half * guess + midpoint * (2 * at_middle - at_start))
                 spectrum = whole * spectrum + first * at_start + middle * (at_guess + at_middle) + last * at_end
-            spectra[max(row, 0)] = spectrum
-        return _refuse_divergence(np.fft.irfft(spectra, points), "use more points or a smaller dt")
+            rows[max(row, 0)] = np.fft.irfft(spectrum, points)
+    return _refuse_divergence(rows, "use more points or a smaller dt")
 
 
 def _etdrk4_weights(growth: np.ndarray, step: float) -> tuple[np.ndarray, ...]:
@@ -159,14 +165,12 @@ def _flow(
     transient: float,
     **constants: float,
 ) -> np.ndarray:
-    _check_count("steps", steps)
-    _check_numbers(positive=True, dt=dt)
-    _check_numbers(positive=False, **constants)
+    _check_size(steps, len(start))
+    values = np.array([check_number(name, value, -math.inf) for name, value in constants.items()])
     substeps = _substeps(dt, longest)
-    step, rows = dt / substeps, np.empty((steps, len(start)))
-    values, work = np.array(list(constants.values()), float), np.zeros((3, len(start)))
-    _integrate_flow(system, values, start, longest, round(transient / longest), rows[:1], work)
-    _integrate_flow(system, values, start, step, substeps, rows[1:], work)
+    rows, work = np.empty((steps, len(start))), np.zeros((3, len(start)))
+    for part, step, count in ((rows[:1], longest, round(transient / longest)), (rows[1:], dt / substeps, substeps)):
+        _in_pieces(_integrate_flow, len(part) * count, len(start), system, values, start, step, count, part, work)
     return _refuse_divergence(rows, "use a smaller dt, or constants nearer the defaults")
 
 
@@ -179,35 +183,38 @@ def _integrate_flow(
     substeps: int,
     rows: np.ndarray,
     work: np.ndarray,
+    begin: int,
+    end: int,
 ) -> None:
     """Classic Runge–Kutta: advance `state` in place, and record it after every `substeps` steps."""
     x, slope, total, n = work[0], work[1], work[2], len(state)
-    for row in range(len(rows)):
-        for _ in range(substeps):
-            for reach, weight in ((0.0, 1.0), (0.5, 2.0), (0.5, 2.0), (1.0, 1.0)):
-                for i in range(n):
-                    x[i] = state[i] + reach * step * slope[i]
-                if system == _LORENZ:
-                    slope[0] = constants[0] * (x[1] - x[0])
-                    slope[1] = x[0] * (constants[1] - x[2]) - x[1]
-                    slope[2] = x[0] * x[1] - constants[2] * x[2]
-                elif system == _ROSSLER:
-                    slope[0] = -x[1] - x[2]
-                    slope[1] = x[0] + constants[0] * x[1]
-                    slope[2] = constants[1] + x[2] * (x[0] - constants[2])
-                else:
-                    for i in range(n):  # Negative indices close the ring.
-                        slope[i] = (x[i + 1 - n] - x[i - 2]) * x[i - 1] - x[i] + constants[0]
-                for i in range(n):
-                    total[i] += weight * slope[i]
+    for now in range(begin, end):
+        row = now // substeps
+        for reach, weight in ((0.0, 1.0), (0.5, 2.0), (0.5, 2.0), (1.0, 1.0)):
             for i in range(n):
-                state[i] += step / 6 * total[i]
-                rows[row, i], total[i] = state[i], 0.0
+                x[i] = state[i] + reach * step * slope[i]
+            if system == _LORENZ:
+                slope[0] = constants[0] * (x[1] - x[0])
+                slope[1] = x[0] * (constants[1] - x[2]) - x[1]
+                slope[2] = x[0] * x[1] - constants[2] * x[2]
+            elif system == _ROSSLER:
+                slope[0] = -x[1] - x[2]
+                slope[1] = x[0] + constants[0] * x[1]
+                slope[2] = constants[1] + x[2] * (x[0] - constants[2])
+            else:
+                for i in range(n):  # Negative indices close the ring.
+                    slope[i] = (x[i + 1 - n] - x[i - 2]) * x[i - 1] - x[i] + constants[0]
+            for i in range(n):
+                total[i] += weight * slope[i]
+        for i in range(n):
+            state[i] += step / 6 * total[i]
+            rows[row, i], total[i] = state[i], 0.0
 
 
 @compiled
 def _integrate_delay(
-    x: float,
+    past: np.ndarray,
+    rises: np.ndarray,
     lag: float,
     beta: float,
     gamma: float,
@@ -216,12 +223,13 @@ def _integrate_delay(
     substeps: int,
     skipped: int,
     rows: np.ndarray,
+    begin: int,
+    end: int,
 ) -> None:
     """Runge–Kutta with a delay of `lag` steps. Cubic Hermite interpolation keeps it fourth order."""
-    kept = int(lag) + 3
-    past, rises = np.full(kept, x), np.full(kept, 0.0)
-    for now in range(skipped + len(rows) * substeps):
-        past[now % kept] = x
+    kept = len(past)
+    for now in range(begin, end):
+        x = past[now % kept]
         if now >= skipped and (now - skipped) % substeps == 0:
             rows[(now - skipped) // substeps, 0] = x
         rise = total = 0.0
@@ -235,12 +243,12 @@ def _integrate_delay(
             total += weight * rise
             if reach == 0:
                 rises[now % kept] = rise
-        x += total / 6
+        past[(now + 1) % kept] = x + total / 6
 
 
 @compiled
-def _iterate_narma(order: int, u: np.ndarray, y: np.ndarray) -> None:
-    for t in range(order, len(u)):
+def _iterate_narma(order: int, u: np.ndarray, y: np.ndarray, begin: int, end: int) -> None:
+    for t in range(max(begin, order), end):
         recent = 0.0
         for back in range(order):
             recent += y[t - 1 - back]
@@ -251,18 +259,20 @@ def _iterate_narma(order: int, u: np.ndarray, y: np.ndarray) -> None:
 
 
 def _substeps(dt: float, longest: float) -> int:
-    return math.ceil(dt / longest * (1 - 1e-12))  # Rounding in the ratio must not add a step.
+    return math.ceil(check_number("dt", dt, 1e-4, 1e3) / longest * (1 - 1e-12))  # Rounding must not add a step.
 
 
-def _check_count(name: str, value: int, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+def _in_pieces(kernel: Callable[..., None], count: int, cost: int, *arguments: Any) -> None:
+    """`kernel(*arguments, begin, end)` over `count` steps of `cost` each, returning in time to notice Ctrl-C."""
+    piece = 1 + _COST_PER_CALL // cost
+    for begin in range(0, count, piece):
+        progress.checkpoint()
+        kernel(*arguments, begin, min(begin + piece, count))
 
 
-def _check_numbers(*, positive: bool, **values: float) -> None:
-    for name, value in values.items():
-        if not isinstance(value, numbers.Real) or not math.isfinite(value) or (positive and value <= 0):
-            raise ValueError(f"{name} must be a {'positive' if positive else 'finite'} number, got {value!r}.")
+def _check_size(steps: int, channels: int) -> None:
+    size = 9.0 * (check_count("steps", steps, high=10**12) + 8) * channels
+    require_memory(size, f"A series of {steps:,} rows", "Ask for fewer steps.")
 
 
 def _refuse_divergence(rows: np.ndarray, remedy: str) -> np.ndarray:
