@@ -9,7 +9,7 @@ import pytest
 from cases import layer, responses, waves
 from numpy.testing import assert_allclose
 
-from millpond import ESNRegressor, Readout, ReservoirTransformer
+from millpond import ESNRegressor, Patches, Readout, ReservoirTransformer
 from millpond.datasets import lorenz
 from millpond.engine import sweep
 from millpond.engine.record import Record
@@ -60,8 +60,16 @@ def test_missing_targets_are_left_out_for_their_output_alone():
     y[:, :2][np.random.default_rng(0).random((2500, 2)) < 0.3] = np.nan
     y[2000:, 2] = np.nan
     assert miss(layer(), X, y, 1e-3) < 0.01
-    with pytest.raises(ValueError, match="no missing targets"):
-        miss(layer(), X, y, 1e-3, solver="cg")
+    assert miss(layer(), X, y, 1e-3, solver="cg") < 0.01
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 2**30])
+def test_conjugate_gradients_train_independent_patches_as_qr_does(kept_bytes, monkeypatch):
+    monkeypatch.setattr(conjugate, "_KEPT_BYTES", kept_bytes)
+    monkeypatch.setattr(conjugate, "_SKETCH", 8)
+    field, patches = waves(600, 6), Patches(2, 1, shared=False)
+    qr, cg = (cases.forecaster(patches=patches, readout__solver=solver).fit(field) for solver in ("qr", "cg"))
+    assert_allclose(cg.predict(field)[10:], qr.predict(field)[10:], atol=2e-3)
 
 
 def test_ridge_zero_survives_repeated_and_constant_features():
