@@ -13,6 +13,7 @@ from millpond.estimators.base import Estimator
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.inputs import Form, read
 from millpond.estimators.regressor import ESNRegressor, fed_back
+from millpond.estimators.series import read_history
 from millpond.estimators.transformer import ReservoirTransformer
 from millpond.network import Circuit, Wiring
 from millpond.training.trained import Trained
@@ -55,7 +56,7 @@ class Driven:
     def of(cls, model: Estimator, member: Trained, data: Any, X: Any, parameters: Any) -> "Driven":
         fitted, wiring = model._fitted(), member.circuit.wiring
         if isinstance(model, ESNForecaster):
-            known, series = model._history(data, "data", X, "X", parameters, extra_rows=fitted.framing.stride)
+            known, series = read_history(fitted, data, "data", X, "X", parameters, extra_rows=fitted.framing.stride)
             tapes, given = fitted.framing.frame(series)
             return cls(member, Record.of([rows[1:] for rows in given], fed=tapes), known.form, False)
         if X is not None or parameters is not None:

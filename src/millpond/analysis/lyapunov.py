@@ -11,6 +11,7 @@ from millpond.descriptions.options import check_count, check_kind, check_number
 from millpond.errors import DivergenceError
 from millpond.estimators.forecaster import MAX_HORIZON, ESNForecaster
 from millpond.estimators.inputs import read
+from millpond.estimators.series import read_future
 from millpond.runtime import progress
 from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import blas_threads
@@ -52,7 +53,7 @@ def lyapunov_spectrum(
     if horizon is None:
         horizon = _STEPS * framing.stride if X_future is None else read(X_future, "X_future").lengths[-1]
     steps = check_count("horizon", horizon, framing.stride, MAX_HORIZON) // framing.stride
-    future = model._covariates(X_future, "X_future", [horizon] * len(origins.last), "one for each row of the horizon")
+    future = read_future(fitted, X_future, horizon, len(origins.last))
     fitted.run(origins, future, horizon, 1)  # A forecast that diverges has no attractor to measure.
     given = framing.given(future[-1][: steps * framing.stride], origins.parameters[-1])
     with progress.bar(), blas_threads(1), np.errstate(divide="ignore"):

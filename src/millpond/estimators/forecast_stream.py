@@ -11,6 +11,7 @@ from millpond.engine import runs
 from millpond.estimators.dynamics import Origins
 from millpond.estimators.parameters import read_parameters
 from millpond.estimators.samples import as_block, blocked, is_sample, plain_floats, shape_of
+from millpond.estimators.series import read_future, read_history, read_known
 from millpond.estimators.stream import BaseStream
 from millpond.network import NOWHERE
 from millpond.runtime.threads import count_jobs
@@ -62,8 +63,8 @@ class ForecastStream(BaseStream):
     def _follow_training(self, X_next: Any) -> None:
         """Move to the end of the only training sequence."""
         model, stepper = self._fitted, self._stepper
-        future = self.model._covariates(
-            blocked(X_next, model.covariates), "X_next", [model.framing.stride], "those of the next step"
+        future = read_known(
+            model, blocked(X_next, model.covariates), "X_next", [model.framing.stride], "those of the next step"
         )
         given, units = model.framing.given(future[0], self._parameters), []
         for member, states, latest in zip(model.members, model.origins.states, stepper.latest, strict=True):
@@ -87,7 +88,8 @@ class ForecastStream(BaseStream):
             single = shape[0] in (1, framing.channels) or isinstance(sample, dict)
         if single:
             sample, X = as_block(sample), None if X is None else as_block(X)
-        data, series = self.model._history(sample, "The sample" if single else "The block", X, "X", self.parameters, 0)
+        name = "The sample" if single else "The block"
+        data, series = read_history(self._fitted, sample, name, X, "X", self.parameters)
         values = self._only_sequence(data)
         if len(values) % framing.stride:
             raise ValueError(f"The model takes {framing.stride} rows at a step; got {len(values)}, not a multiple.")
@@ -107,7 +109,7 @@ class ForecastStream(BaseStream):
                 f"{self.steps} rows are too few for this model to forecast from: it would depend on the unknown rows "
                 f"before them. Step the stream through up to {stepper.cold} more."
             )
-        future = self.model._covariates(X_future, "X_future", [horizon], "one for each row of the horizon")[0]
+        future = read_future(model, X_future, horizon)[0]
         stride, units, forecasts = model.framing.stride, stepper.units, []
         for member, latest in zip(model.members, stepper.latest[:, None], strict=True):
             rest, parts = member.circuit.rest(), [model.framing.values(latest)]

@@ -19,7 +19,7 @@ from millpond.estimators.framing import Framing, Series
 from millpond.estimators.inputs import Data, Form, check_values, read
 from millpond.estimators.live_forecaster import LiveForecaster
 from millpond.estimators.parameters import parameter_names, read_parameters
-from millpond.estimators.series import channel_numbers, read_covariates, read_history
+from millpond.estimators.series import channel_numbers, read_covariates, read_future, read_history
 from millpond.network import is_identity
 from millpond.runtime import progress
 from millpond.runtime.threads import count_jobs
@@ -196,9 +196,7 @@ class ESNForecaster(LiveForecaster):
             check_count("horizon", horizon, high=MAX_HORIZON),
         )
         origins = self.origins(history, X_history, parameters)
-        future = self._covariates(
-            X_future, "X_future", [horizon] * len(origins.last), "one for each row of the horizon"
-        )
+        future = read_future(model, X_future, horizon, len(origins.last))
         with progress.bar():
             forecasts = model.run(origins, future, horizon, jobs).astype(model.members[0].circuit.dtype, copy=False)
         return origins.form.restore(list(forecasts), [end and end.following(horizon) for end in origins.ends])
@@ -220,7 +218,7 @@ class ESNForecaster(LiveForecaster):
             return replace(
                 model.origins, parameters=read_parameters(parameters, len(model.origins.last), model.framing)
             )
-        data, series = self._history(history, "history", X_history, "X_history", parameters, extra_rows=0)
+        data, series = read_history(model, history, "history", X_history, "X_history", parameters)
         states, last = model.warm_up(series, count_jobs(self.n_jobs))
         return Origins(states, last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes)))
 
@@ -234,7 +232,7 @@ class ESNForecaster(LiveForecaster):
         model, jobs = self._fitted(), count_jobs(self.n_jobs)
         if model.framing.stride > 1:
             raise ValueError("A model with a stride makes no one-step predictions; use forecast.")
-        data, series = self._history(y, "y", X, "X", parameters, extra_rows=1)
+        data, series = read_history(model, y, "y", X, "X", parameters, extra_rows=1)
         tapes, given = model.framing.frame(series)
         record = Record.of([rows[1:] for rows in given], fed=tapes)
         outputs = [runs.open_loop(member.circuit, member.weights[None], record, jobs)[0] for member in model.members]
@@ -249,20 +247,3 @@ class ESNForecaster(LiveForecaster):
         indexes = [end and index[1:].append(end.following(1)) for index, end in zip(data.indexes, ends, strict=True)]
         rows = rows.astype(self.model_.members[0].circuit.dtype, copy=False)
         return data.form.restore(np.split(rows, np.cumsum(data.lengths)[:-1]), indexes)
-
-    def _history(
-        self, values: Any, name: str, X: Any, X_name: str, parameters: Any, extra_rows: int
-    ) -> tuple[Data, Series]:
-        model = self.model_
-        data = read_history(values, name, model.inputs, model.framing)
-        reason = f"one for each of {name}" + ", and one for the row after it" * extra_rows
-        covariates = self._covariates(X, X_name, [length + extra_rows for length in data.lengths], reason)
-        return data, Series(data.sequences, covariates, read_parameters(parameters, len(data.lengths), model.framing))
-
-    def _covariates(self, X: Any, name: str, lengths: list[int], reason: str) -> list[Floats]:
-        form = self.model_.covariates
-        if (X is None) != (form is None):
-            fault = "without covariates, so it takes no" if form is None else "with covariates, so it needs"
-            raise ValueError(f"The model was fitted {fault} {name}.")
-        data = None if X is None else read(X, name).like(form, type(self).__name__).require_lengths(lengths, reason)
-        return read_covariates(data, lengths)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.estimators.framing import Framing
+from millpond.estimators.dynamics import Dynamics
+from millpond.estimators.framing import Framing, Series
 from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.estimators.parameters import read_parameters
 
 
 def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
@@ -28,7 +30,31 @@ def read_covariates(data: Data | None, lengths: list[int]) -> list[Floats]:
     return [np.zeros((length, 0)) for length in lengths] if data is None else data.sequences
 
 
-def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Data:
+def read_known(model: Dynamics, X: Any, name: str, lengths: list[int], reason: str) -> list[Floats]:
+    """The covariates that a fitted model needs for sequences of these lengths."""
+    if (X is None) != (model.covariates is None):
+        fault = "without covariates, so it takes no" if model.covariates is None else "with covariates, so it needs"
+        raise ValueError(f"The model was fitted {fault} {name}.")
+    if model.covariates is None:
+        return read_covariates(None, lengths)
+    return read(X, name).like(model.covariates, "ESNForecaster").require_lengths(lengths, reason).sequences
+
+
+def read_future(model: Dynamics, X_future: Any, horizon: int, sequences: int = 1) -> list[Floats]:
+    return read_known(model, X_future, "X_future", [horizon] * sequences, "one for each row of the horizon")
+
+
+def read_history(
+    model: Dynamics, values: Any, name: str, X: Any, X_name: str, parameters: Any, extra_rows: int = 0
+) -> tuple[Data, Series]:
+    """A series as it came, and with its covariates, which run on for `extra_rows`, and its parameters."""
+    data = _read_channels(values, name, model.inputs, model.framing)
+    reason = f"one for each of {name}" + f", and {extra_rows} for the step after it" * bool(extra_rows)
+    covariates = read_known(model, X, X_name, [length + extra_rows for length in data.lengths], reason)
+    return data, Series(data.sequences, covariates, read_parameters(parameters, len(data.lengths), model.framing))
+
+
+def _read_channels(history: Any, name: str, fitted: Form, framing: Framing) -> Data:
     """Sequences with all of the model's channels. Only the observed ones need be given."""
     data, observed = (read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))), framing.observed)
     if min(data.lengths) < framing.stride:
@@ -45,6 +71,7 @@ def read_history(history: Any, name: str, fitted: Form, framing: Framing) -> Dat
         library = data.form.library if fitted.names else "numpy"
         data = replace(data, sequences=sequences, form=replace(fitted, container=data.form.container, library=library))
     data = data.like(fitted, "ESNForecaster")
+    unobserved = np.bincount(observed, minlength=framing.channels) == 0
     for sequence in data.sequences:
-        check_values(sequence, name, ~np.isin(np.arange(framing.channels), observed), data.form.names)
+        check_values(sequence, name, unobserved, data.form.names)
     return data

@@ -14,6 +14,7 @@ from millpond.estimators.framing import Series
 from millpond.estimators.inputs import read
 from millpond.estimators.parameters import read_parameters
 from millpond.estimators.regressor import mapping_task, with_feedback
+from millpond.estimators.series import read_known
 from millpond.federated.messages import LEAST_IN_A_CLASS, LEAST_ROWS, ROWS_PER_COLUMN, effective_rows, too_few
 from millpond.runtime.threads import count_jobs
 from millpond.training.classification import class_statistics
@@ -31,7 +32,7 @@ def series_task(model: ESNForecaster, y: Any, X: Any = None, *, parameters: Any 
     data = read(y, "y", row_axes=max(1, len(fitted.inputs.row_shape)), lazily=True).like(fitted.inputs, owner)
     if min(data.lengths) < fitted.framing.stride:
         raise ValueError(f"Each sequence of y needs at least {fitted.framing.stride} rows, the stride.")
-    covariates = model._covariates(X, "X", data.lengths, "one for each of y")
+    covariates = read_known(model.model_, X, "X", data.lengths, "one for each of y")
     series = Series(data.sequences, covariates, read_parameters(parameters, len(covariates), fitted.framing))
     task = fitted.framing.task(series, jobs=count_jobs(model.n_jobs))
     return replace(task, wiring=replace(fitted.members[0].circuit.wiring, bases=task.wiring.bases))

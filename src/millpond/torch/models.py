@@ -14,6 +14,7 @@ from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.inputs import read
 from millpond.estimators.parameters import read_parameters
 from millpond.estimators.regressor import ESNRegressor, mapping_task, with_feedback
+from millpond.estimators.series import read_history
 from millpond.network import Network
 from millpond.runtime.threads import count_jobs
 from millpond.torch.member import MemberModule
@@ -215,7 +216,7 @@ class ForecasterModule(ESNModule):
     ) -> Self:
         """Solve the readout for the present reservoir as `ESNForecaster.fit` would, by default with its settings."""
         y, X, parameters = map(_untensored, (y, X, parameters))
-        series = super().to_model()._history(y, "y", X, "X", parameters, extra_rows=0)[1]
+        series = read_history(self.fitted, y, "y", X, "X", parameters)[1]
         return self._fit_readouts(self.fitted.framing.task(series), ridge, washout)
 
     def to_model(self, history: Any = None, X_history: Any = None, parameters: Any = None) -> Any:
