@@ -8,7 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from millpond.files import guessing
-from millpond.files.spelling import RowError, Spelling
+from millpond.files.faults import RowError
+from millpond.files.spelling import Spelling
 from millpond.files.table import FileError, Table
 
 _USE_TABLES = "`millpond forecast` and TableForecaster take such tables."

@@ -24,7 +24,7 @@ def backtest(
     """Score forecasts of the file's last rows beside naive ones."""
     percentages = parse_levels(levels)
     from millpond.cli import dataset, holdout, models, outputs
-    from millpond.files.spelling import listed
+    from millpond.files.faults import listed
     from millpond.files.writing import table_bytes
     from millpond.tables.backtesting import steps_back
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from millpond.cli.options import Reading, Roles
 from millpond.files import guessing
-from millpond.files.spelling import Spelling, listed
+from millpond.files.faults import listed
+from millpond.files.spelling import Spelling
 from millpond.files.table import Table
 
 _FEWEST_PLAIN_ROWS = 12  # The array estimators cannot choose their settings from fewer.

@@ -11,7 +11,7 @@ import millpond
 from millpond.cli import dataset, models
 from millpond.cli.dataset import Dataset
 from millpond.cli.options import Reading, Roles, Settings
-from millpond.files.spelling import RowError, listed
+from millpond.files.faults import RowError, listed
 from millpond.tables.schema import FutureRowError, Schema
 
 

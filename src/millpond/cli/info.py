@@ -13,7 +13,7 @@ def info(
 ) -> None:
     """Describe a saved model, or show how a table would be read."""
     from millpond.cli import dataset, outputs
-    from millpond.files.spelling import listed
+    from millpond.files.faults import listed
 
     if _is_model(file):
         from millpond import load

@@ -9,7 +9,7 @@ import millpond
 from millpond.cli import holdout
 from millpond.cli.dataset import Dataset
 from millpond.cli.options import Settings
-from millpond.files.spelling import RowError
+from millpond.files.faults import RowError
 from millpond.tables import frames
 
 

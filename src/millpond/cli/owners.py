@@ -11,7 +11,7 @@ import millpond
 from millpond.cli import dataset, models
 from millpond.cli.dataset import Dataset
 from millpond.cli.options import Reading, Roles
-from millpond.files.spelling import RowError
+from millpond.files.faults import RowError
 
 
 def read(file: Path, reading: Reading, roles: Roles) -> Dataset:

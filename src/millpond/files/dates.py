@@ -8,7 +8,8 @@ import zoneinfo
 import numpy as np
 import polars as pl
 
-from millpond.files.spelling import RowError, Spelling
+from millpond.files.faults import RowError
+from millpond.files.spelling import Spelling
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 ORDERS = ("ymd", "dmy", "mdy")

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise, takewhile
 import polars as pl
 
 from millpond.files.dates import PARTS_OF_YEAR, TIME_NAME, resembles_dates, times_from_numbers
-from millpond.files.spelling import RowError
+from millpond.files.faults import RowError
 from millpond.files.table import Table
 
 _HOUR = "(hour|hr)(.?(end|ending|beginning|of.?day))?|hh"

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from millpond.files.spelling import BLANK, RowError
+from millpond.files.faults import RowError
+from millpond.files.spelling import BLANK
 
 _FLAGS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 

@@ -14,8 +14,9 @@ import chardet
 import numpy as np
 import polars as pl
 
+from millpond.files.faults import listed
 from millpond.files.layout import HEAD, Cells, Row, find_separator, find_table, split_text
-from millpond.files.spelling import Spelling, listed
+from millpond.files.spelling import Spelling
 
 # A table has too few letters to tell one old code page from another.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")

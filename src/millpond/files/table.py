@@ -9,8 +9,9 @@ from pathlib import Path
 import polars as pl
 
 from millpond.files import dates, numbers
+from millpond.files.faults import RowError, listed
 from millpond.files.reading import read_cells
-from millpond.files.spelling import RowError, Spelling, listed
+from millpond.files.spelling import Spelling
 
 
 class FileError(Exception):

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from millpond.descriptions.options import Open, check_among, check_count, check_kind, check_number, is_auto, rewritten
 from millpond.descriptions.reservoirs import ARCHITECTURES, Reservoir
 from millpond.estimators.display import Displayed
-from millpond.files.spelling import listed
+from millpond.files.faults import listed
 from millpond.runtime import progress
 from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import count_jobs

@@ -11,7 +11,8 @@ import polars as pl
 
 from millpond.arrays import Ints
 from millpond.files import dates
-from millpond.files.spelling import RowError, Spelling, listed
+from millpond.files.faults import RowError, listed
+from millpond.files.spelling import Spelling
 from millpond.storage.tree import storable
 
 Frame = nw.DataFrame[Any]

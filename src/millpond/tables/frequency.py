@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from millpond.arrays import Ints
-from millpond.files.spelling import RowError
+from millpond.files.faults import RowError
 from millpond.storage.tree import storable
 
 SECOND, DAY = 10**6, 86_400 * 10**6

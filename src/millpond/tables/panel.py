@@ -7,7 +7,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine.record import rows_of
-from millpond.files.spelling import RowError
+from millpond.files.faults import RowError
 from millpond.storage.tree import storable
 from millpond.tables.frequency import Frequency, off_grid
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.files.spelling import RowError, listed
+from millpond.files.faults import RowError, listed
 from millpond.storage.tree import storable
 from millpond.tables import frames
 from millpond.tables.covariates import Covariate

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from millpond.files.spelling import listed
+from millpond.files.faults import listed
 from millpond.tables.model import TableModel
 from millpond.tables.panel import Panel
 from millpond.tables.schema import Schema
