@@ -1,7 +1,8 @@
-"""The same networks in each library: float64, 10 recurrent connections a unit, the fastest settings found.
+"""The same networks in each library, with the fastest settings found: by default float64 and 10 connections a unit.
 
 An adapter draws a reservoir, trains on `series`, and returns `(predict, forecast)`. `predict(rows)` is open
 loop, and its row t predicts the row after `rows[t]`. `forecast(history, horizon)` is closed loop, or None.
+Where the library takes several sequences, `series` and `rows` may be (sequences, time, channels).
 """
 
 from functools import partial
@@ -24,15 +25,16 @@ def millpond_reservoir(units, leak=LEAK, **options):
     return Reservoir(units, spectral_radius=RADIUS, leak_rate=leak, input_scaling=SCALE, **options)
 
 
-def millpond_forecaster(series, reservoir, ridge=RIDGE, skip=True, **options):
+def millpond_forecaster(series, reservoir, ridge=RIDGE, skip=True, warmup=WARMUP, **options):
     from millpond import ESNForecaster, Readout
 
-    model = ESNForecaster(reservoir, readout=Readout(ridge, skip=skip), washout=WARMUP, **options).fit(series)
+    model = ESNForecaster(reservoir, readout=Readout(ridge, skip=skip), washout=warmup, **options).fit(series)
     return model.predict, lambda rows, h: model.forecast(h, history=rows)
 
 
-def millpond(series, units, **options):
-    return millpond_forecaster(series, millpond_reservoir(units, **options))
+def millpond(series, units, density=None, dtype="float64", ridge=RIDGE, warmup=WARMUP, skip=True, **options):
+    reservoir = millpond_reservoir(units, **options, **({"topology": "dense"} if density == 1 else {}))
+    return millpond_forecaster(series, reservoir, ridge, skip, warmup, dtype=dtype)
 
 
 def millpond_own_matrix(series, units):
@@ -49,22 +51,40 @@ def millpond_deep(series, units):
     return millpond_forecaster(series, Deep(layers))
 
 
-def millpond_patches(series, units):
+def millpond_nvar(series, delays):
+    from millpond import NVAR
+
+    return millpond_forecaster(series, NVAR(delays=delays, degree=2), PATCH_RIDGE)
+
+
+def millpond_patches(series, units, patch=PATCH, halo=HALO):
     from millpond import Patches
 
-    patches = Patches(size=PATCH, halo=HALO, shared=True)
+    patches = Patches(size=patch, halo=halo, shared=True)
     return millpond_forecaster(series, millpond_reservoir(units), PATCH_RIDGE, skip=False, patches=patches)
 
 
-def reservoirpy(series, units):
+def reservoirpy(series, units, density=None, dtype="float64", ridge=RIDGE, warmup=WARMUP):
     from reservoirpy.mat_gen import uniform
-    from reservoirpy.nodes import Reservoir, Ridge
+    from reservoirpy.nodes import Reservoir
 
     reservoir = Reservoir(
-        units, lr=LEAK, sr=RADIUS, input_scaling=SCALE, input_connectivity=1.0,
-        rc_connectivity=CONNECTIONS / units, Win=uniform, bias=uniform, seed=0,
+        units, lr=LEAK, sr=RADIUS, input_scaling=SCALE, input_connectivity=1.0, dtype=np.dtype(dtype).type,
+        rc_connectivity=density or CONNECTIONS / units, Win=uniform, bias=uniform, seed=0,
     )
-    model = (reservoir >> Ridge(RIDGE)).fit(series[:-1], series[1:], warmup=WARMUP)
+    return reservoirpy_forecaster(series, reservoir, ridge, warmup)
+
+
+def reservoirpy_nvar(series, delays):
+    from reservoirpy.nodes import NVAR
+
+    return reservoirpy_forecaster(series, NVAR(delays, order=2), PATCH_RIDGE, WARMUP)
+
+
+def reservoirpy_forecaster(series, node, ridge, warmup):
+    from reservoirpy.nodes import Ridge
+
+    model = (node >> Ridge(ridge)).fit(series[..., :-1, :], series[..., 1:, :], warmup=warmup)
 
     def forecast(history, horizon):
         rows = [model.run(history)[-1]]
@@ -90,28 +110,49 @@ def reservoirpy_jax(series, units):
     return lambda rows: np.asarray(model.run(rows)), None
 
 
-def rclib(series, units):
-    from rclib import ESN, readouts, reservoirs
+def rclib(series, units, density=None):
+    from rclib.reservoirs import RandomSparse
+
+    return rclib_forecaster(
+        series, [RandomSparse(units, RADIUS, density or CONNECTIONS / units, LEAK, SCALE, include_bias=True)]
+    )
+
+
+def rclib_deep(series, units):
+    from rclib.reservoirs import RandomSparse
+
+    width = units // len(LAYER_LEAKS)
+    return rclib_forecaster(
+        series, [RandomSparse(width, RADIUS, CONNECTIONS / width, a, SCALE, include_bias=True) for a in LAYER_LEAKS]
+    )
+
+
+def rclib_nvar(series, delays):
+    from rclib.reservoirs import Nvar
+
+    return rclib_forecaster(series, [Nvar(delays, 2)], PATCH_RIDGE)
+
+
+def rclib_forecaster(series, layers, ridge=RIDGE):
+    from rclib import ESN, readouts
 
     model = ESN()
-    model.add_reservoir(
-        reservoirs.RandomSparse(units, RADIUS, CONNECTIONS / units, LEAK, SCALE, include_bias=True)
-    )
-    model.set_readout(readouts.Ridge(RIDGE, include_bias=True, solver="cholesky"))
+    for layer in layers:
+        model.add_reservoir(layer)
+    model.set_readout(readouts.Ridge(ridge, include_bias=True, solver="cholesky"))
     model.fit(series[:-1], series[1:], washout_len=WARMUP)
     return model.predict, model.predict_generative
 
 
-def orc(series, units, ridge=RIDGE, **options):
+def orc(series, units, ridge=RIDGE, density=None, dtype="float64", **options):
     import jax
     import jax.numpy as jnp
-
-    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_enable_x64", dtype == "float64")
     from orc.forecaster import ESNForecaster, train_ESNForecaster
 
     model = ESNForecaster(
         series.shape[1], units, leak_rate=LEAK, bias=1.0, embedding_scaling=SCALE,
-        Wr_density=CONNECTIONS / units, Wr_spectral_radius=RADIUS, **options,
+        Wr_density=density or CONNECTIONS / units, Wr_spectral_radius=RADIUS, dtype=getattr(jnp, dtype), **options,
     )
     model, _ = train_ESNForecaster(model, jnp.asarray(series), spinup=WARMUP, beta=ridge)
     jax.block_until_ready(model)
@@ -123,36 +164,40 @@ def orc(series, units, ridge=RIDGE, **options):
     return predict, lambda rows, h: np.asarray(model.forecast_from_IC(h, jnp.asarray(rows)))
 
 
-def resdag(series, units):
+def resdag(series, units, density=None, dtype="float64", ridge=RIDGE, warmup=WARMUP):
     import torch
     from resdag.models import classic_esn
     from resdag.training import ESNTrainer
 
-    torch.set_default_dtype(torch.float64)
+    def batched(rows):
+        return torch.from_numpy(rows).reshape(-1, *rows.shape[-2:])
+
+    torch.set_default_dtype(getattr(torch, dtype))
     torch.set_grad_enabled(False)
-    batch = torch.from_numpy(series)[None]
+    batch, channels = batched(series), series.shape[-1]
+    sparse = {"topology": ("erdos_renyi", {"p": CONNECTIONS / units}), "sparse": units > 200}
     model = classic_esn(
-        units, 3, 3, spectral_radius=RADIUS, leak_rate=LEAK, readout_alpha=RIDGE,
-        topology=("erdos_renyi", {"p": CONNECTIONS / units}), sparse=units > 200,
+        units, channels, channels, spectral_radius=RADIUS, leak_rate=LEAK, readout_alpha=ridge,
+        **({} if density == 1 else sparse),
     )
     ESNTrainer(model).fit(
-        warmup_inputs=(batch[:, :WARMUP],),
-        train_inputs=(batch[:, WARMUP:-1],),
-        targets={"output": batch[:, WARMUP + 1 :]},
+        warmup_inputs=(batch[:, :warmup],),
+        train_inputs=(batch[:, warmup:-1],),
+        targets={"output": batch[:, warmup + 1 :]},
     )
     return (
-        lambda rows: model(torch.from_numpy(rows)[None])[0].numpy(),
-        lambda rows, h: model.forecast(torch.from_numpy(rows)[None], horizon=h)[0].numpy(),
+        lambda rows: model(batched(rows)).squeeze(0).numpy(),
+        lambda rows, h: model.forecast(batched(rows), horizon=h).squeeze(0).numpy(),
     )
 
 
-def esnfed(series, units, **options):
+def esnfed(series, units, density=None, **options):
     from esnfed import EchoStateNetwork, topologies
 
-    weights = topologies.random_reservoir(units, density=CONNECTIONS / units, rng=0)
+    weights = topologies.random_reservoir(units, density=density or CONNECTIONS / units, rng=0)
     model = EchoStateNetwork(
-        3, 3, weights, spectral_radius=RADIUS, input_scaling=SCALE, leaking_rate=LEAK,
-        ridge=RIDGE, washout=WARMUP, seed=0, sparse=units > 200, **options,
+        series.shape[1], series.shape[1], weights, spectral_radius=RADIUS, input_scaling=SCALE, leaking_rate=LEAK,
+        ridge=RIDGE, washout=WARMUP, seed=0, sparse=units > 200 and not density, **options,
     ).fit(series[:-1], series[1:])
     return model.predict, None
 
@@ -163,7 +208,7 @@ def echostatenetwork(series, units, ridge=RIDGE, **options):
     model = EchoStateNetwork(
         series.T, N_units=units, connect=CONNECTIONS, upsample=1, N_wash=WARMUP, rho=RADIUS,
         leak_rate=LEAK, sigma_in=SCALE, tikh=ridge, Win_type="sparse_dense_bias", verbose=False,
-        hyperparameters_to_optimize=[], t_train=len(series) - 500, t_val=200, t_test=0,
+        hyperparameters_to_optimize=[], t_train=len(series) - 250, t_val=40, t_test=0,
         perform_test=False, **options,
     )
     model.train(series, plot_training=False)
@@ -185,8 +230,8 @@ def esnfed_deep(series, units):
     width = units // len(LAYER_LEAKS)
     layers = [topologies.random_reservoir(width, CONNECTIONS / width, rng=i) for i in range(len(LAYER_LEAKS))]
     model = DeepEchoStateNetwork(
-        3, 3, layers, spectral_radius=RADIUS, leaking_rate=list(LAYER_LEAKS), input_scaling=SCALE,
-        ridge=RIDGE, washout=WARMUP, seed=0,
+        series.shape[1], series.shape[1], layers, spectral_radius=RADIUS, leaking_rate=list(LAYER_LEAKS),
+        input_scaling=SCALE, ridge=RIDGE, washout=WARMUP, seed=0,
     ).fit(series[:-1], series[1:])
     return model.predict, None
 
@@ -221,7 +266,8 @@ def resdag_patches(series, units):
 PEERS = (reservoirpy, reservoirpy_jax, rclib, orc, resdag, esnfed, echostatenetwork)
 ADAPTERS = {
     "plain": {adapter.__name__: adapter for adapter in (millpond, millpond_own_matrix, *PEERS)},
-    "deep": {"millpond": millpond_deep, "esnfed": esnfed_deep},
+    "deep": {"millpond": millpond_deep, "esnfed": esnfed_deep, "rclib": rclib_deep},
+    "nvar": {"millpond": millpond_nvar, "reservoirpy": reservoirpy_nvar, "rclib": rclib_nvar},
     "mixed": {"millpond": partial(millpond, activation=MIXTURE), "esnfed": esnfed_mixed},
     "patches": {
         "millpond": millpond_patches,

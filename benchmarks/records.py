@@ -10,8 +10,9 @@ from pathlib import Path
 
 
 def best_time(call, budget_s=4.0, runs=5):
-    """The best wall time after a warm-up run, so compilation is not counted, and the last result."""
-    result, times = call(), []
+    """The best wall time and the last result. The first run is a warm-up, unless it dwarfs any compilation."""
+    start, result = time.perf_counter(), call()
+    times = [first] if (first := time.perf_counter() - start) > max(budget_s, 3.0) else []
     while not times or (len(times) < runs and sum(times) < budget_s):
         start = time.perf_counter()
         result = call()
@@ -19,13 +20,13 @@ def best_time(call, budget_s=4.0, runs=5):
     return min(times), result
 
 
-def collect(path, measure, cases, **context):
+def collect(path, measure, cases, start_method="spawn", **context):
     """Run `measure(**case, **context)` for each case, and return the newest row of every case in `path`."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
     for case in cases:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _silence) as process:
+        with ProcessPoolExecutor(1, multiprocessing.get_context(start_method), _silence) as process:
             try:
                 figures = process.submit(measure, **case, **context).result()
             except Exception as error:  # One missing or broken library should not cost the other figures.

@@ -59,7 +59,7 @@ def report(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="where results are kept")
-    parser.add_argument("--work", nargs="+", choices=ADAPTERS, default=["plain"])
+    parser.add_argument("--work", nargs="+", choices=["plain", "deep", "mixed", "patches"], default=["plain"])
     parser.add_argument("--only", nargs="*", choices=LIBRARIES, default=LIBRARIES, help="none: just print")
     parser.add_argument("--units", nargs="+", type=int, default=[100, 500, 2000])
     parser.add_argument("--budget", type=float, default=4.0, help="seconds after which a job is not repeated")

@@ -15,6 +15,8 @@ from millpond.kernels.tiles import TILE
 from millpond.network import NOWHERE, Activation, Block, Circuit, Network, is_identity
 
 _CACHE_LINE = 64
+_LANES_TOGETHER = 4  # More would push a tile's weights out of the first-level cache.
+_Op = tuple[int, ...]
 _programs: "weakref.WeakKeyDictionary[Circuit, Program]" = weakref.WeakKeyDictionary()
 
 
@@ -52,8 +54,13 @@ class Program:
 def program_for(circuit: Circuit) -> Program:
     """The circuit's program, which lives exactly as long as the circuit."""
     if circuit not in _programs:
-        _programs[circuit] = _Assembler(circuit).assemble()
+        _programs[circuit] = assemble(circuit)
     return _programs[circuit]
+
+
+def assemble(circuit: Circuit, together: int = _LANES_TOGETHER) -> Program:
+    """Up to `together` lanes that share a network are updated by one instruction."""
+    return _Assembler(circuit).assemble(together)
 
 
 def pack_readouts(circuit: Circuit, readouts: Floats) -> Floats:
@@ -69,6 +76,10 @@ def pack_readouts(circuit: Circuit, readouts: Floats) -> Floats:
 
 class _InLane(int):
     """An operand that counts from the start of the lane's memory."""
+
+
+class _InScratch(int):
+    """An operand in the scratch, of which each of the lanes that are updated together has its own."""
 
 
 class _Pool:
@@ -94,22 +105,22 @@ class _Assembler:
         self.block_starts, self.lane_size = starts[:-1], starts[-1]
         self.state_addresses = [start + np.arange(size) for start, size in zip(starts, self.sizes, strict=False)]
         self.signal_addresses = np.concatenate([np.arange(network.inputs), *self.state_addresses])
-        self.scratch = self.lane_size * circuit.wiring.lanes
-        self.spare = self.scratch + padded(max(self.sizes)) + TILE
+        self.spare = self.lane_size * circuit.wiring.lanes
+        self.scratch, self.scratch_size = _InScratch(self.spare + TILE), padded(max(self.sizes)) + TILE
         self.output_start = padded(circuit.features) + 2 * TILE
         self.indices, self.weights, self.affine = _Pool(), _Pool(), _Pool()
         self.calls: list[Call] = []
-        self.ops: list[tuple[int, ...]] = []
+        self.ops: list[_Op] = []
 
-    def assemble(self) -> Program:
+    def assemble(self, together: int) -> Program:
         circuit, lanes = self.circuit, self.circuit.wiring.lanes
         bodies = [self._network(network) for network in circuit.networks]
-        rows = []
-        for lane in range(lanes):
-            group = lane % len(bodies)
-            for op in (self._read(lane), *bodies[group], *self._emit(lane, group)):
-                placed = [value + lane * self.lane_size if isinstance(value, _InLane) else value for value in op]
-                rows.append(placed + [0] * (OPERANDS - len(op)))
+        together = min(together, lanes) if len(bodies) == 1 and not self.calls else 1
+        rows, first = [], 0
+        while first < lanes:
+            count = max(1, min(together, lanes - first) // 2 * 2)
+            rows += self._lanes(range(first, first + count), first % len(bodies), *bodies[first % len(bodies)])
+            first += count
         weights = aligned_zeros(self.weights.size, circuit.dtype)
         np.concatenate(self.weights.parts, out=weights)
         layout = np.zeros(self.lane_size, np.intp)
@@ -122,14 +133,29 @@ class _Assembler:
             weights=weights,
             affine=np.concatenate(self.affine.parts),
             calls=tuple(self.calls),
-            memory_size=self.spare + TILE,
+            memory_size=self.scratch + together * self.scratch_size,
             feature_size=self.output_start + padded(circuit.readout_shape[1]),
             state_addresses=np.concatenate(self.state_addresses) + lane_numbers * self.lane_size,
             state_layout=(layout + lane_numbers * circuit.units).ravel(),
             step_cost=lanes * (len(weights) // len(bodies) + circuit.features * (8 + circuit.readout_shape[1])),
         )
 
-    def _read(self, lane: int) -> tuple[int, ...]:
+    def _lanes(self, lanes: range, group: int, updates: list[_Op], shows: list[_Op]) -> list[list[int]]:
+        """One step of some neighbouring lanes."""
+        placed = [(self._read(lane), lane) for lane in lanes]
+        for op in updates:
+            if op[0] == loop.UPDATE and len(lanes) > 1:
+                placed.append(((*op, len(lanes), self.lane_size, self.scratch_size), lanes[0]))
+            else:
+                placed += [(op, lane) for lane in lanes]
+        placed += [(op, lane) for lane in lanes for op in (*shows, *self._emit(lane, group))]
+        rows = []
+        for op, lane in placed:
+            offsets = {_InLane: lane * self.lane_size, _InScratch: (lane - lanes[0]) * self.scratch_size}
+            rows.append([value + offsets.get(type(value), 0) for value in op] + [0] * (OPERANDS - len(op)))
+        return rows
+
+    def _read(self, lane: int) -> _Op:
         columns = self.circuit.wiring.columns[lane]
         wired = columns != NOWHERE
         # The last input reads nothing and is shifted to one: the bias is its weight.
@@ -139,7 +165,7 @@ class _Assembler:
         )
         return (loop.READ, _InLane(0), len(columns) + 1, self.indices.add(columns, NONE), self.affine.add(affine))
 
-    def _emit(self, lane: int, group: int) -> list[tuple[int, ...]]:
+    def _emit(self, lane: int, group: int) -> list[_Op]:
         circuit, start = self.circuit, self.output_start
         outputs, activation = circuit.wiring.outputs[lane], circuit.output_activation
         first_weight = group * len(outputs) * (padded(circuit.features) + TILE)
@@ -153,18 +179,20 @@ class _Assembler:
         pairs = self.indices.add(np.column_stack([outputs, circuit.wiring.bases[outputs]]))
         return [*ops, (loop.WRITE, start, len(outputs), pairs)]
 
-    def _call(self, call: Call) -> tuple[int, ...]:
+    def _call(self, call: Call) -> _Op:
         self.calls.append(call)
         return loop.CALL, len(self.calls) - 1, call.on_output
 
-    def _network(self, network: Network) -> list[tuple[int, ...]]:
+    def _network(self, network: Network) -> tuple[list[_Op], list[_Op]]:
+        """The instructions that update the states, and those that make features of them."""
         self.ops = []
         for index, block in enumerate(network.blocks):
             self._block(network, index, block)
+        updates, self.ops = self.ops, []
         self._show(network)
         if len(network.products):
             self.ops.append((loop.MULTIPLY, len(network.products), self.indices.add(network.products)))
-        return self.ops
+        return updates, self.ops
 
     def _block(self, network: Network, index: int, block: Block) -> None:
         terms, start, state = Terms(block.units), NONE, _InLane(self.block_starts[index])
@@ -189,7 +217,7 @@ class _Assembler:
                 continue
             block, state = network.blocks[owner], self.block_starts[owner]
             self._activate(Terms(block.units), _InLane(state), block.state_activation)
-            self.ops.append((loop.SHOW, first, stop - first, self.scratch + source - state))
+            self.ops.append((loop.SHOW, first, stop - first, _InScratch(self.scratch + source - state)))
 
     def _activate(
         self, terms: Terms, start: int, activation: Activation, leak: Floats | None = None, state: int = NONE

@@ -7,12 +7,13 @@ readout reads), or of the pools `indices`, `weights` and `affine`.
 
 from typing import Any
 
-from millpond.kernels.activations import IDENTITY, activate, activate_each
+from millpond.kernels.activations import IDENTITY, TANH, activate, activate_each, tanh
 from millpond.kernels.compiling import compiled_in_place, inlined
 from millpond.kernels.tiles import TILE, gather, load, pointer, store, total, zeros
 
 READ, GATHER, UPDATE, COMMIT, SHOW, MULTIPLY, RECORD, READOUT, WRITE, CALL = range(10)
-OPERANDS = 12  # The width of an instruction.
+OPERANDS = 14  # The width of an instruction.
+TOGETHER = 10  # The operand that counts the lanes of an UPDATE: none for one alone, or an even number.
 NONE = -1  # An absent operand or row.
 MIXED = -2  # A tile's activation when its units differ.
 # Columns of the table of runs.
@@ -49,33 +50,46 @@ def _gather(op: Any, memory: Any, indices: Any, weights: Any) -> None:
 
 
 @inlined
-def _update(op: Any, memory: Any, indices: Any, weights: Any) -> None:
+def _update(op: Any, memory: Any, indices: Any, weights: Any, paired: bool) -> None:
     """target = (1 - leak) old + leak f(start + dense columns + shifted diagonals); each part is optional.
 
-    Both pools are read in one forward sweep, tile after tile.
+    Both pools are read in one forward sweep, tile after tile. Fetching the weights is the main cost, so lanes that
+    share them go through each tile together, two at a time. Without `paired`, the compiler drops the twin's sums.
     """
-    target, units, lane = pointer(memory, op[1]), op[2], pointer(memory, op[3])
-    index, weight = pointer(indices, op[4]), pointer(weights, op[5])
+    target, units, first_lane = op[1], op[2], op[3]
+    sources, tile_weights = pointer(indices, op[4]), pointer(weights, op[5])
     start, old, columns, diagonals = op[6], op[7], op[8], op[9]
-    sources, index = index, pointer(index, columns)
+    pairs, lane_size, scratch_size = (op[TOGETHER] // 2, op[11], op[12]) if paired else (1, 0, 0)
+    index = pointer(sources, columns)
     for unit in range(0, units, TILE):
-        value = zeros(memory) if start == NONE else load(memory, start + unit)
-        for j in range(columns):
-            value = value + load(weight, 0) * lane[sources[j]]
-            weight = pointer(weight, TILE)
-        for j in range(diagonals):
-            value = value + load(weight, 0) * load(lane, index[j])
-            weight = pointer(weight, TILE)
-        code, index = index[diagonals], pointer(index, diagonals + 1)
-        if code == MIXED:
-            value = activate_each(load(weight, 0), value)
-            weight = pointer(weight, TILE)
-        else:
-            value = activate(code, value)
-        if old != NONE:
-            leak, weight = load(weight, 0), pointer(weight, TILE)
-            value = (1.0 - leak) * load(memory, old + unit) + leak * value
-        store(target, unit, value)
+        code, weight = index[diagonals], tile_weights
+        for pair in range(pairs):
+            own, scratch = pointer(memory, 2 * pair * lane_size), pointer(memory, 2 * pair * scratch_size + unit)
+            lane, twin_lane, weight = pointer(own, first_lane), pointer(own, first_lane + lane_size), tile_weights
+            value = twin = zeros(memory)
+            if start != NONE:
+                value, twin = load(scratch, start), load(scratch, start + scratch_size)
+            for j in range(columns):
+                line, weight = load(weight, 0), pointer(weight, TILE)
+                value, twin = value + line * lane[sources[j]], twin + line * twin_lane[sources[j]]
+            for j in range(diagonals):
+                line, weight = load(weight, 0), pointer(weight, TILE)
+                value, twin = value + line * load(lane, index[j]), twin + line * load(twin_lane, index[j])
+            if code == MIXED:
+                codes, weight = load(weight, 0), pointer(weight, TILE)
+                value, twin = activate_each(codes, value), activate_each(codes, twin)
+            elif code == TANH:  # In one branch, the two chains of operations overlap.
+                value, twin = tanh(value), tanh(twin)
+            else:
+                value, twin = activate(code, value), activate(code, twin)
+            if old != NONE:
+                leak, weight = load(weight, 0), pointer(weight, TILE)
+                value = (1.0 - leak) * load(own, old + unit) + leak * value
+                twin = (1.0 - leak) * load(own, old + unit + lane_size) + leak * twin
+            store(scratch, target, value)
+            if paired:
+                store(scratch, target + scratch_size, twin)
+        index, tile_weights = pointer(index, diagonals + 1), weight
 
 
 @inlined
@@ -182,8 +196,10 @@ def advance(
                 if kind == READ:
                     given_row = pointer(given, (plan[GIVEN_ROW] + step) * given.shape[1])
                     _read(op, memory, indices, affine, given_row, fed_row, given.shape[1])
+                elif kind == UPDATE and op[TOGETHER]:
+                    _update(op, memory, indices, weights, True)
                 elif kind == UPDATE:
-                    _update(op, memory, indices, weights)
+                    _update(op, memory, indices, weights, False)
                 elif kind == COMMIT:
                     _commit(op, memory)
                 elif kind == SHOW:
