@@ -27,7 +27,7 @@ import millpond
 from millpond import ESNClassifier, ESNForecaster, ESNRegressor, Readout, TableForecaster, analysis, federated
 
 FLOOR = "floor"
-PLAIN = ADAPTERS["plain"]
+PLAIN = ADAPTERS["plain"] | {"millpond": partial(adapters.millpond, skip=False)}  # Most peers have no skip.
 
 
 def waves(*shape):
@@ -102,7 +102,7 @@ def runners(libraries, names=None, **options):
 
 
 def frames(kind):
-    return {"millpond": partial(forecasting, adapters.millpond, convert=kind), **runners(PLAIN, ["rclib", "orc"])}
+    return {"millpond": partial(forecasting, PLAIN["millpond"], convert=kind), **runners(PLAIN, ["rclib", "orc"])}
 
 
 def square_field(rows):
@@ -250,7 +250,7 @@ WORKLOADS = {
     ),
     "Many channels": (
         [Size(100, 1000, 20), Size(500, 5000, 200), Size(1000, 5000, 1000)],
-        runners(PLAIN, SOME[1:]) | runners(PLAIN, SOME[:1], skip=False) | {FLOOR: floor},  # Most peers have no skip.
+        runners(PLAIN, SOME) | {FLOOR: floor},
     ),
     "Short sequences": (
         [Size(40, 30, 4, 20), Size(200, 30, 4, 1000), Size(200, 30, 4, 10_000)],

@@ -165,6 +165,11 @@ class Wiring:
         return len(self.bases)
 
     @cached_property
+    def increments(self) -> Ints:
+        """The output columns that have a base."""
+        return np.flatnonzero(self.bases != NOWHERE)
+
+    @cached_property
     def feeds_back(self) -> bool:
         return bool((self.columns >= self.n_given).any() or (self.bases != NOWHERE).any())
 

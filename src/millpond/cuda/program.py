@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from millpond.arrays import Ints
-from millpond.engine.program import Program, assemble
+from millpond.engine.program import Program, lane_by_lane
 from millpond.engine.terms import padded
 from millpond.kernels import loop
 from millpond.kernels.loop import MIXED, NONE, OPERANDS
@@ -42,7 +42,7 @@ def _tile_starts(op: Ints, indices: Ints) -> Ints:
 
 
 def lane_program(circuit: Circuit) -> LaneProgram:
-    program, lanes = assemble(circuit, together=1), circuit.wiring.lanes
+    program, lanes = lane_by_lane(circuit), circuit.wiring.lanes
     if program.calls:
         raise ValueError(
             f"The activation {program.calls[0].function!r} is a Python function, which cannot run on the GPU. "

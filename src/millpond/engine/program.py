@@ -2,11 +2,14 @@
 
 import weakref
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
+from numba.extending import get_cython_function_address
 
-from millpond.arrays import Floats, Ints, VectorFunction
+from millpond.arrays import Floats, Ints, Matrix, VectorFunction
+from millpond.engine import dense
 from millpond.engine.terms import Terms, padded
 from millpond.kernels import loop
 from millpond.kernels.activations import CODES
@@ -17,7 +20,15 @@ from millpond.network import NOWHERE, Activation, Block, Circuit, Network, is_id
 _CACHE_LINE = 64
 _LANES_TOGETHER = 4  # More would push a tile's weights out of the first-level cache.
 _Op = tuple[int, ...]
-_programs: "weakref.WeakKeyDictionary[Circuit, Program]" = weakref.WeakKeyDictionary()
+_programs: "weakref.WeakKeyDictionary[Circuit, dict[Products, Program]]" = weakref.WeakKeyDictionary()
+
+
+class Products(Enum):
+    """Who multiplies by the matrices that `engine.dense` picks out."""
+
+    KERNEL = auto()
+    AHEAD = auto()  # The given rows hold the results.
+    ALL_CORES = auto()
 
 
 def aligned_zeros(size: int, dtype: Any) -> Floats:
@@ -44,6 +55,7 @@ class Program:
     weights: Floats
     affine: Floats
     calls: tuple[Call, ...]
+    given_size: int
     memory_size: int
     feature_size: int
     state_addresses: Ints  # Where each unit of each lane lies in the memory.
@@ -51,16 +63,17 @@ class Program:
     step_cost: int  # Multiplications, roughly.
 
 
-def program_for(circuit: Circuit) -> Program:
+def program_for(circuit: Circuit, products: Products = Products.KERNEL) -> Program:
     """The circuit's program, which lives exactly as long as the circuit."""
-    if circuit not in _programs:
-        _programs[circuit] = assemble(circuit)
-    return _programs[circuit]
+    programs = _programs.setdefault(circuit, {})
+    if products not in programs:
+        programs[products] = _Assembler(circuit, products).assemble(_LANES_TOGETHER)
+    return programs[products]
 
 
-def assemble(circuit: Circuit, together: int = _LANES_TOGETHER) -> Program:
-    """Up to `together` lanes that share a network are updated by one instruction."""
-    return _Assembler(circuit).assemble(together)
+def lane_by_lane(circuit: Circuit) -> Program:
+    """A program in which each lane has instructions of its own, one lane after another."""
+    return _Assembler(circuit, Products.KERNEL).assemble(1)
 
 
 def pack_readouts(circuit: Circuit, readouts: Floats) -> Floats:
@@ -97,8 +110,8 @@ class _Pool:
 class _Assembler:
     """A lane's memory holds its inputs, a one for the bias, and each block's state followed by a spare tile."""
 
-    def __init__(self, circuit: Circuit) -> None:
-        self.circuit = circuit
+    def __init__(self, circuit: Circuit, products: Products) -> None:
+        self.circuit, self.products, self.given_size = circuit, products, circuit.wiring.n_given
         network = circuit.networks[0]
         self.sizes = [block.units for block in network.blocks]
         starts = np.cumsum([padded(network.inputs + 1)] + [padded(size) + TILE for size in self.sizes]).tolist()
@@ -113,6 +126,7 @@ class _Assembler:
         self.ops: list[_Op] = []
 
     def assemble(self, together: int) -> Program:
+        """Up to `together` lanes that share a network are updated by one instruction."""
         circuit, lanes = self.circuit, self.circuit.wiring.lanes
         bodies = [self._network(network) for network in circuit.networks]
         together = min(together, lanes) if len(bodies) == 1 and not self.calls else 1
@@ -133,6 +147,7 @@ class _Assembler:
             weights=weights,
             affine=np.concatenate(self.affine.parts),
             calls=tuple(self.calls),
+            given_size=self.given_size,
             memory_size=self.scratch + together * self.scratch_size,
             feature_size=self.output_start + padded(circuit.readout_shape[1]),
             state_addresses=np.concatenate(self.state_addresses) + lane_numbers * self.lane_size,
@@ -163,6 +178,7 @@ class _Assembler:
         affine[:-1][wired] = np.column_stack(
             [self.circuit.shift[columns[wired]], 1 / self.circuit.scale[columns[wired]]]
         )
+        columns = columns + (columns >= self.circuit.wiring.n_given) * (self.given_size - self.circuit.wiring.n_given)
         return (loop.READ, _InLane(0), len(columns) + 1, self.indices.add(columns, NONE), self.affine.add(affine))
 
     def _emit(self, lane: int, group: int) -> list[_Op]:
@@ -170,14 +186,20 @@ class _Assembler:
         outputs, activation = circuit.wiring.outputs[lane], circuit.output_activation
         first_weight = group * len(outputs) * (padded(circuit.features) + TILE)
         code = CODES["identity" if callable(activation) else activation]
-        ops = [
-            (loop.RECORD, lane, circuit.features),
-            (loop.READOUT, start, len(outputs), circuit.features, first_weight, code),
-        ]
+        readout: _Op = (loop.READOUT, start, len(outputs), circuit.features, first_weight, code)
+        if self.products is Products.ALL_CORES and dense.has_large_readout(circuit):
+            shape, stride = (len(outputs), circuit.features), padded(circuit.features) + TILE
+            readout += (*self._gemv("float64", shape, stride), self.affine.add([1.0, 1.0]))
+        ops = [(loop.RECORD, lane, circuit.features), readout]
         if callable(activation):
             ops.append(self._call(Call(activation, slice(start, start + len(outputs)), on_output=True)))
         pairs = self.indices.add(np.column_stack([outputs, circuit.wiring.bases[outputs]]))
         return [*ops, (loop.WRITE, start, len(outputs), pairs)]
+
+    def _gemv(self, dtype: str, shape: tuple[int, int], stride: int) -> tuple[int, int]:
+        """The routine's address, and its integer arguments for a matrix with contiguous rows."""
+        address = get_cython_function_address("scipy.linalg.cython_blas", "dgemv" if dtype == "float64" else "sgemv")
+        return address, self.indices.add([int.from_bytes(b"TTTT"), shape[1], shape[0], stride, 1])
 
     def _call(self, call: Call) -> _Op:
         self.calls.append(call)
@@ -197,14 +219,29 @@ class _Assembler:
     def _block(self, network: Network, index: int, block: Block) -> None:
         terms, start, state = Terms(block.units), NONE, _InLane(self.block_starts[index])
         addresses = self.signal_addresses[block.sources]
-        terms.add(block.drive, addresses, wraps=any(np.array_equal(addresses, own) for own in self.state_addresses))
+        if self.products is Products.AHEAD and dense.is_projected(self.circuit, block):
+            self.ops.append((loop.TAKE, self.scratch, block.units, self.given_size))
+            start, self.given_size = self.scratch, self.given_size + padded(block.units)
+        else:
+            start = self._add(terms, start, block.drive, addresses)
         if not is_identity(block.input_activation):
             self._activate(terms, start, block.input_activation)
             terms, start = Terms(block.units), self.scratch
         terms.add(block.bias[:, None], np.array([network.inputs]), wraps=False)
-        terms.add(block.recurrent, self.state_addresses[index], wraps=True)
+        start = self._add(terms, start, block.recurrent, self.state_addresses[index])
         self._activate(terms, start, block.activation, None if (block.leak == 1).all() else block.leak, state)
         self.ops.append((loop.COMMIT, state, block.units, self.scratch))
+
+    def _add(self, terms: Terms, start: int, matrix: Matrix, addresses: Ints) -> int:
+        """Add a product to the terms, or else to the scratch, and return where the sum now starts from."""
+        if not (self.products is Products.ALL_CORES and dense.is_for_all_cores(matrix, addresses)):
+            terms.add(matrix, addresses, wraps=any(np.array_equal(addresses, own) for own in self.state_addresses))
+            return start
+        factors = self.weights.add(np.pad([1.0, float(start != NONE)], (0, TILE - 2)))
+        rows = self.weights.add(np.pad(matrix, ((0, 0), (0, padded(len(addresses)) - len(addresses)))))
+        routine = self._gemv(self.circuit.dtype, matrix.shape, padded(len(addresses)))
+        self.ops.append((loop.PRODUCT, self.scratch, 0, _InLane(addresses[0]), factors, rows, *routine))
+        return self.scratch
 
     def _show(self, network: Network) -> None:
         """Copy each run of neighbouring features, in rising order since a copy may overshoot."""

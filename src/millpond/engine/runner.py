@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.engine.program import Call, aligned_zeros, program_for
+from millpond.engine.program import Call, Products, aligned_zeros, program_for
 from millpond.kernels import loop
 from millpond.kernels.loop import NONE
 from millpond.network import Circuit
@@ -37,9 +37,9 @@ def _read_only(rows: Floats) -> Floats:
 class Runner:
     """A circuit with working memory of its own, for one thread at a time."""
 
-    def __init__(self, circuit: Circuit) -> None:
-        self.circuit = circuit
-        self.program = program_for(circuit)
+    def __init__(self, circuit: Circuit, products: Products = Products.KERNEL) -> None:
+        self.circuit, self.products = circuit, products if current_device() is None else Products.KERNEL
+        self.program = program_for(circuit, self.products)
         self.memory = aligned_zeros(self.program.memory_size, circuit.dtype)
         self.features = aligned_zeros(self.program.feature_size, np.float64)
 
@@ -113,8 +113,8 @@ class Runner:
         highest = runs.max(axis=0, initial=NONE).tolist()
         stops = np.where(runs == NONE, 0, runs + runs[:, loop.STEPS, None]).max(axis=0, initial=0).tolist()
         sound = first[loop.GIVEN_ROW] == first[loop.FED_ROW] == first[loop.STEPS] == first[loop.READOUT_INDEX] == 0
-        sound &= min(first) >= NONE and given.shape[1] == wiring.n_given
-        sound &= wiring.n_given == 0 or stops[loop.GIVEN_ROW] <= len(given)
+        sound &= min(first) >= NONE and given.shape[1] == self.program.given_size
+        sound &= given.shape[1] == 0 or stops[loop.GIVEN_ROW] <= len(given)
         if wiring.feeds_back:
             sound &= fed.shape[1] == wiring.n_outputs and stops[loop.FED_ROW] <= len(fed)
         if highest[loop.OUT_ROW] != NONE:

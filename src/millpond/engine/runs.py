@@ -1,9 +1,12 @@
 """What the rest of the project asks of the engine. States are (runs, lanes, units)."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.engine.program import pack_readouts, program_for
+from millpond.engine import dense
+from millpond.engine.program import Products, pack_readouts, program_for
 from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
 from millpond.engine.spreading import is_for_cluster, sweep_on_cluster
@@ -63,16 +66,18 @@ def open_loop(
     wiring = circuit.wiring
     require_memory(8.0 * len(readouts) * len(record) * wiring.n_outputs, "The prediction", "Pass fewer rows at a time.")
     out = np.zeros((len(readouts), len(record), wiring.n_outputs))
-    plain = wiring.lanes == 1 and is_identity(circuit.output_activation) and not wiring.feeds_back
+    plain = is_identity(circuit.output_activation) and np.array_equal(wiring.outputs, [np.arange(wiring.n_outputs)])
     if plain and len(readouts) * wiring.n_outputs >= _OUTPUTS_WORTH_A_GEMM:
         weights = readouts.reshape(-1, 1 + circuit.features).T
 
         def multiply(share: Share) -> None:
-            block = np.ones((1, block_rows(circuit), len(weights)))
+            block = np.ones((1, min(dense.ROWS_AHEAD, block_rows(circuit), len(record)), len(weights)))
             for start, stop in share.blocks(block.shape[1]):
                 share.advance(start, stop, into=block, column=1)
                 product = block[0, : stop - start] @ weights
-                out[:, start:stop, wiring.outputs[0]] = product.reshape(stop - start, len(out), -1).swapaxes(0, 1)
+                out[:, start:stop] = product.reshape(stop - start, len(out), -1).swapaxes(0, 1)
+                if len(increments := wiring.increments):
+                    out[:, start:stop, increments] += share.inputs(start, stop)[1][:, wiring.bases[increments]]
 
         with blas_threads(1), np.errstate(all="ignore"):
             sweep(circuit, record, multiply, jobs, initial=initial, final=final)
@@ -92,10 +97,14 @@ def run_all(
     """`Runner.run`, with independent runs spread over threads."""
     program, steps = program_for(circuit), int(runs[:, STEPS].sum())
     threads = 1 if program.calls else max(1, min(jobs, len(runs), steps * program.step_cost // COST_PER_THREAD))
-    with progress.stage("Running", steps) as advance:
+    if threads == 1 and jobs > 1 and dense.needs_all_cores(circuit):
+        products, cores = Products.ALL_CORES, blas_threads(jobs)
+    else:
+        products, cores = Products.KERNEL, nullcontext()
+    with cores, progress.stage("Running", steps) as advance:
 
         def work(part: slice) -> Floats:
-            return Runner(circuit).run(runs[part], states[part], given, fed, on_steps=advance, **outputs)  # type: ignore[arg-type]
+            return Runner(circuit, products).run(runs[part], states[part], given, fed, on_steps=advance, **outputs)  # type: ignore[arg-type]
 
         parts = [slice(len(runs) * i // threads, len(runs) * (i + 1) // threads) for i in range(threads)]
         return np.concatenate(in_threads(work, parts, threads))

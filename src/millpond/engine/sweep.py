@@ -6,6 +6,7 @@ share is done again if they differ. The result is therefore exact to rounding fo
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
@@ -13,14 +14,15 @@ from typing import TypeVar
 import numpy as np
 
 from millpond.arrays import Floats, Ints
+from millpond.engine import dense
 from millpond.engine.noise import Noise
-from millpond.engine.program import program_for
+from millpond.engine.program import Products, program_for
 from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
 from millpond.kernels import loop
 from millpond.network import Circuit
 from millpond.runtime.progress import checkpoint
-from millpond.runtime.threads import in_threads
+from millpond.runtime.threads import blas_threads, in_threads
 
 Result = TypeVar("Result")
 Attempt = tuple[Floats, Result, Floats] | None  # The state before, the result and the state after; or no state found.
@@ -56,6 +58,14 @@ class Share:
             checkpoint()
             yield start, min(start + size, self.stop)
 
+    def inputs(self, start: int, stop: int) -> tuple[Floats, Floats]:
+        """What is given and fed to these rows, noise included."""
+        given, fed = self.record.given[start:stop], self.record.fed[start:stop]
+        if self.noise is None:
+            return given, fed
+        keys = self.record.keys(np.arange(start, stop))
+        return self.noise.added(given, keys, 0), self.noise.added(fed, keys, given.shape[1])
+
     def advance(
         self,
         start: int,
@@ -65,16 +75,19 @@ class Share:
         into: Floats | None = None,
         at: int = 0,
         column: int = 0,
-    ) -> Floats:
-        """Run the next rows, and return what was fed to them.
+    ) -> None:
+        """Run the next rows.
 
         From row `at` on, `into` receives the outputs if there are `readouts`, and otherwise the features.
         """
-        record, bounds = self.record, self.record.bounds
-        given, fed = record.given[start:stop], record.fed[start:stop]
-        if self.noise is not None:
-            keys = record.keys(np.arange(start, stop))
-            given, fed = self.noise.added(given, keys, 0), self.noise.added(fed, keys, given.shape[1])
+        record, bounds, is_ahead = self.record, self.record.bounds, self.runner.products is Products.AHEAD
+        if is_ahead and stop - start > dense.ROWS_AHEAD:
+            for low, high in pairwise([*range(start, stop, dense.ROWS_AHEAD), stop]):
+                self.advance(low, high, readouts=readouts, into=into, at=at + low - start, column=column)
+            return
+        given, fed = self.inputs(start, stop)
+        if is_ahead:
+            given = dense.with_projections(self.runner.circuit, given, fed)
         first, last = record.sequence_of(np.array([start, stop - 1])).tolist()
         edges = np.concatenate([[start], bounds[first + 1 : last + 1], [stop]]) - start
         runs = plan(edges[1:] - edges[:-1], edges[:-1], edges[:-1])
@@ -93,7 +106,6 @@ class Share:
         if self.final is not None:
             ended = len(runs) - (stop < bounds[last + 1])
             self.final[first : first + ended] = states[:ended]
-        return fed
 
     def run_through(self) -> None:
         """Run all the rows, for the states that they leave."""
@@ -118,6 +130,8 @@ class Share:
 
 def cuts(record: Record, shares: int) -> Ints:
     """Equal shares, moved to the start of a sequence where one is near."""
+    if shares == 1 and len(record):
+        return np.array([0, len(record)])
     even = np.linspace(0, len(record), shares + 1).astype(np.int64)
     starts = record.bounds[record.sequence_of(even)]
     return np.unique(np.where(even - starts < len(record) / shares / 10, starts, even))
@@ -145,7 +159,8 @@ def sweep(
     def run(span: tuple[int, int], known: Floats | None = None) -> Attempt[Result]:
         return attempt(circuit, record, work, span, known, noise, initial, final)
 
-    return list(stitched(circuit, record, spans, in_threads(run, spans, jobs), run))
+    with blas_threads(max(1, jobs // len(spans))) if dense.projected_blocks(circuit) else nullcontext():
+        return list(stitched(circuit, record, spans, in_threads(run, spans, jobs), run))
 
 
 def attempt(
@@ -159,7 +174,9 @@ def attempt(
     final: Floats | None,
 ) -> Attempt[Result]:
     """`work` on a span of rows, from the state before it if that is `known`, and otherwise from one that is found."""
-    share = Share(Runner(circuit), record, noise, *span, circuit.rest()[0], initial, final)
+    is_ahead = span[1] - span[0] >= _FIRST_LEAD and dense.projected_blocks(circuit)
+    runner = Runner(circuit, Products.AHEAD if is_ahead else Products.KERNEL)
+    share = Share(runner, record, noise, *span, circuit.rest()[0], initial, final)
     if known is not None:
         share.state = known
     elif not share.find_state():

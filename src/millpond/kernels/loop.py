@@ -9,9 +9,9 @@ from typing import Any
 
 from millpond.kernels.activations import IDENTITY, TANH, activate, activate_each, tanh
 from millpond.kernels.compiling import compiled_in_place, inlined
-from millpond.kernels.tiles import TILE, gather, load, pointer, store, total, zeros
+from millpond.kernels.tiles import TILE, call_address, gather, load, pointer, store, total, zeros
 
-READ, GATHER, UPDATE, COMMIT, SHOW, MULTIPLY, RECORD, READOUT, WRITE, CALL = range(10)
+READ, GATHER, UPDATE, COMMIT, SHOW, MULTIPLY, RECORD, READOUT, WRITE, CALL, TAKE, PRODUCT = range(12)
 OPERANDS = 14  # The width of an instruction.
 TOGETHER = 10  # The operand that counts the lanes of an UPDATE: none for one alone, or an even number.
 NONE = -1  # An absent operand or row.
@@ -93,6 +93,14 @@ def _update(op: Any, memory: Any, indices: Any, weights: Any, paired: bool) -> N
 
 
 @inlined
+def _product(op: Any, indices: Any, factors: Any, matrix: Any, source: Any, target: Any) -> None:
+    """target = factors[0] matrix source + factors[1] target, by the BLAS routine gemv, whose address is an operand."""
+    transposed, columns, rows = pointer(indices, op[7]), pointer(indices, op[7] + 1), pointer(indices, op[7] + 2)
+    stride, one, kept = pointer(indices, op[7] + 3), pointer(indices, op[7] + 4), pointer(factors, 1)
+    call_address(op[6], (transposed, columns, rows, factors, matrix, stride, source, one, kept, target, one))
+
+
+@inlined
 def _copy_tiles(source: Any, target: Any, count: int) -> None:
     """May write up to a tile past `count`."""
     for i in range(0, count, TILE):
@@ -126,17 +134,23 @@ def _multiply(op: Any, features: Any, indices: Any) -> None:
 
 
 @inlined
-def _readout(op: Any, features: Any, readout: Any) -> None:
+def _readout(op: Any, features: Any, readout: Any, indices: Any, affine: Any) -> None:
     """Each output's row holds its weights, padded to whole tiles, and a tile that starts with its intercept."""
     target, outputs, count, weight, code = (pointer(features, op[1]), op[2], op[3], pointer(readout, op[4]), op[5])
     store(features, count, 0.0)
-    for output in range(outputs):
-        value = zeros(features)
-        for i in range(0, count, TILE):
-            value = value + load(weight, 0) * load(features, i)
+    if op[6]:
+        stride = indices[op[7] + 3]
+        for output in range(outputs):
+            target[output] = weight[(output + 1) * stride - TILE]
+        _product(op, indices, pointer(affine, op[8]), weight, features, target)
+    else:
+        for output in range(outputs):
+            value = zeros(features)
+            for i in range(0, count, TILE):
+                value = value + load(weight, 0) * load(features, i)
+                weight = pointer(weight, TILE)
+            target[output] = total(value) + weight[0]
             weight = pointer(weight, TILE)
-        target[output] = total(value) + weight[0]
-        weight = pointer(weight, TILE)
     if code != IDENTITY:
         for i in range(0, outputs, TILE):
             store(target, i, activate(code, load(target, i)))
@@ -189,12 +203,12 @@ def advance(
                 cursor[0], cursor[1], cursor[2] = run, step, 0
                 return PAUSED
             step_budget -= 1
+            given_row = pointer(given, (plan[GIVEN_ROW] + step) * given.shape[1])
             fed_row = pointer(fed, (plan[FED_ROW] + step) * fed.shape[1])
             for at in range(first_op, ops.shape[0]):
                 op = pointer(ops, at * OPERANDS)
                 kind = op[0]
                 if kind == READ:
-                    given_row = pointer(given, (plan[GIVEN_ROW] + step) * given.shape[1])
                     _read(op, memory, indices, affine, given_row, fed_row, given.shape[1])
                 elif kind == UPDATE and op[TOGETHER]:
                     _update(op, memory, indices, weights, True)
@@ -212,6 +226,11 @@ def advance(
                     if plan[RECORD_ROW] != NONE:
                         row = op[1] * record.shape[1] + plan[RECORD_ROW] + step
                         _copy(features, pointer(record, row * record.shape[2] + record_column), op[2])
+                elif kind == TAKE:
+                    _copy_tiles(pointer(given_row, op[3]), pointer(memory, op[1]), op[2])
+                elif kind == PRODUCT:
+                    factors, matrix = pointer(weights, op[4]), pointer(weights, op[5])
+                    _product(op, indices, factors, matrix, pointer(memory, op[3]), pointer(memory, op[1]))
                 elif kind == CALL:
                     if plan[OUT_ROW] != NONE or not op[2]:
                         cursor[0], cursor[1], cursor[2] = run, step, at + 1
@@ -219,7 +238,7 @@ def advance(
                 elif plan[OUT_ROW] == NONE:
                     continue
                 elif kind == READOUT:
-                    _readout(op, features, readout)
+                    _readout(op, features, readout, indices, affine)
                 else:
                     _write(op, features, indices, fed_row, pointer(out, (plan[OUT_ROW] + step) * out.shape[1]))
             first_op = 0

@@ -181,3 +181,15 @@ def total(typing: Any, tile: Any) -> Any:
         return builder.extract_element(vector, _lane(0))
 
     return tile.dtype(tile), emit
+
+
+@_intrinsic
+def call_address(typing: Any, address: Any, pointers: Any) -> Any:
+    """Call the C function at `address` with a tuple of pointers. As the address is data, the kernel can be cached."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+
+    return types.void(types.intp, pointers), emit

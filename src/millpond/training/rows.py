@@ -126,9 +126,11 @@ class Regression:
         buffer = (device or np).empty((wiring.lanes, max(1, min(steps, share.stop - share.start)), width))
         for start, stop in share.blocks(buffer.shape[1]):
             buffer[:, :, 0] = 1.0
-            fed = share.advance(start, stop, into=buffer, column=int(self.intercept))
+            share.advance(start, stop, into=buffer, column=int(self.intercept))
             self._check_bounded(share.state, stop)
-            targets = self.linear_targets(self.record.targets[start:stop], fed)[:, wiring.outputs].swapaxes(0, 1)
+            fed = share.inputs(start, stop)[1] if len(wiring.increments) else np.zeros((0, 0))
+            targets = self.linear_targets(self.record.targets[start:stop], fed)
+            targets = targets.take(wiring.outputs, axis=1).swapaxes(0, 1)
             labels = self.labels[start:stop]
             for label in np.flatnonzero(np.bincount(labels - UNUSED)[1:]).tolist():
                 chosen = np.flatnonzero(labels == label)
@@ -153,7 +155,7 @@ class Regression:
     def linear_targets(self, targets: Floats, fed: Floats) -> Floats:
         """What the readout should give before its activation and before an increment is added to its base."""
         bases, activation = self.circuit.wiring.bases, self.circuit.output_activation
-        if (bases != NOWHERE).any():
+        if len(self.circuit.wiring.increments):
             return targets - np.where(bases != NOWHERE, fed[:, bases], 0.0)
         return _INVERSES[activation](targets) if isinstance(activation, str) and activation in _INVERSES else targets
 
