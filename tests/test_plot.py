@@ -110,3 +110,13 @@ def test_a_classifier_shows_its_search_and_has_no_folds():
 def test_a_forecast_of_a_labelled_field_is_drawn():
     field = pytest.importorskip("xarray").DataArray(SERIES, dims=("time", "site"))
     assert (plot.forecast(field[:390], field[390:]).axes[2].lines[1].get_ydata() == SERIES[390:, 2]).all()
+
+
+def test_frames_are_matched_by_name():
+    truth = pd.DataFrame(SERIES, columns=["x", "y", r"$\z$"])
+    reordered = truth.iloc[:, ::-1]
+    assert not plot.field(truth, reordered).axes[2].images[0].get_array().any()
+    figure = plot.attractor(truth, reordered)
+    assert (np.transpose(figure.axes[1].lines[0].get_data_3d()) == SERIES).all()
+    assert figure.axes[1].get_xlabel() == "x"
+    figure.draw_without_rendering()

@@ -47,3 +47,8 @@ def test_columns_are_matched_by_name():
 def test_bad_input_is_named(forecast, options, message):
     with pytest.raises(ValueError, match=message):
         analysis.valid_time(TRUTH, forecast, **options)
+
+
+def test_a_scale_with_names_is_matched_by_name():
+    truth = {"a": np.zeros(4), "b": np.zeros(4)}
+    assert analysis.nrmse(truth, {"a": np.full(4, 2), "b": np.full(4, 5)}, scale={"b": 5, "a": 2}) == 1

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from variants import CALLABLE, FORECASTERS, SERIES, TARGETS, forecaster, regressor, reservoir
@@ -55,3 +57,11 @@ def test_a_plain_reservoir_has_the_textbook_jacobian():
     found = analysis.jacobians(model, SERIES)
     np.testing.assert_allclose(found.open_loop, 0.7 * np.eye(5) + slopes * weights, atol=1e-12)
     np.testing.assert_allclose(found.by_input, slopes * drive, atol=1e-12)
+
+
+def test_an_activation_may_take_one_number_at_a_time():
+    own, named = (
+        analysis.jacobians(ReservoirTransformer(Reservoir(8, activation=each)).fit(SERIES), SERIES).matrix
+        for each in (math.tanh, "tanh")
+    )
+    np.testing.assert_allclose(own, named, atol=1e-8)

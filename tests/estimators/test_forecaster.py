@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cases
 import numpy as np
 import pandas as pd
@@ -133,3 +135,21 @@ def test_a_history_too_short_to_settle_the_state_is_refused(series):
         model.forecast(5, history=series[:3])
     memoryless = cases.forecaster(layer(spectral_radius=0, leak_rate=1.0)).fit(series[:2000])
     assert_allclose(memoryless.forecast(5, history=series[1999:2000]), memoryless.forecast(5))
+
+
+def test_a_bounded_series_goes_on_at_its_mean_once_a_validated_forecast_is_lost():
+    rows = waves(300, 1)[:, 0]
+    model = ESNForecaster(layer(), washout=10).fit(rows)
+    (member,) = model.model_.members
+    runaway = np.zeros_like(member.weights)
+    runaway[..., -1] = 2 * member.circuit.scale[0]  # Through the skip, each output is twice the last, less its mean.
+    model.model_ = replace(model.model_, members=(replace(member, weights=runaway),))
+    expected = [rows[-1]]
+    while rows.min() - np.ptp(rows) <= expected[-1] <= rows.max() + np.ptp(rows):
+        expected.append(2 * (expected[-1] - rows.mean()))
+    for history in (None, rows[-50:]):
+        with pytest.warns(UserWarning, match=f"at step {len(expected) - 1}, and is the training mean"):
+            forecast = model.forecast(50, history=history)
+        assert_allclose(forecast, [*expected[1:-1], *[rows.mean()] * 50][:50])
+    with pytest.raises(DivergenceError):
+        model.forecast(50, history=10 * rows)

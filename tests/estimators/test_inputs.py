@@ -78,6 +78,7 @@ def test_a_field_keeps_its_shape(shape, patches):
     [
         pd.RangeIndex(5, 215, 2, name="step"),
         pd.Index(np.arange(105) * 0.25),
+        pd.Index(1_700_000_000_000_000_001 + np.arange(105) * 1001),
         pd.date_range("2020-01-31", periods=105, freq="ME", name="month"),
         pd.DatetimeIndex(pd.bdate_range("2020-01-01", periods=105).tolist()),
         pd.date_range("2020-10-21", periods=105, freq="h", tz="Europe/Paris"),
@@ -87,7 +88,7 @@ def test_a_field_keeps_its_shape(shape, patches):
         pd.period_range("2000Q1", periods=105, freq="Q"),
         pd.timedelta_range(0, periods=105, freq="10ms"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_forecast_continues_the_index_even_after_loading(index, tmp_path):
     cases.forecaster().fit(pd.Series(X[:, 0], index[:100], name="load")).save(tmp_path / "model.esn")
@@ -125,6 +126,18 @@ def test_polars_series_and_dicts_come_back_as_such():
     assert_array_equal(unnamed["1"], predicted["q"])
 
 
+def test_each_frame_of_a_list_gets_its_own_rows():
+    model, parts = cases.regressor().fit(X, Y), [X[:30], X[30:31], X[31:]]
+    for kind in ("pandas", "polars"):
+        for together, alone in zip(model.predict([FORMS[kind](each) for each in parts]), parts, strict=True):
+            assert_array_equal(together, model.predict(alone))
+
+
+def test_a_structured_array_is_a_dict_of_columns():
+    forecast = cases.forecaster().fit(np.rec.fromarrays(X.T, names=NAMES)).forecast(3)
+    assert_allclose(forecast["b"], cases.forecaster().fit(X).forecast(3)[:, 1])
+
+
 def spoilt(value):
     values = X.copy()
     values[17, 1] = value
@@ -148,6 +161,13 @@ BAD_DATA = {
     "Complex": X * 1j,
     "dates": np.arange(100).astype("datetime64[D]"),
     r"not numbers: \['day'\]": pd.DataFrame({"day": pd.date_range("2020", periods=100), "a": X[:, 0]}),
+    "NaN at row 17, column q": {"p": X[:, 0], "q": np.ma.masked_greater(spoilt(99), 50)[:, 1]},
+    "dates or durations": np.array([1.0, np.datetime64("2020")] * 50, object),
+    "imaginary": np.array([1.0, np.complex128(1j)] * 50, object),
+    "too large": [1, 10**400] * 50,
+    "varies by only": X * 1e-200,
+    r"If they are rows, pass np.array\(.\)": list(X),
+    "several columns called 'a'": pd.DataFrame(X, columns=["a", "a"]),
     "one length": {"a": [1, 2], "b": [1]},
 }
 

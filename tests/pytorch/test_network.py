@@ -30,3 +30,17 @@ def test_function_transforms_see_through_a_frozen_network():
     expected = torch.func.grad(total)(LONG).sum()
     torch.testing.assert_close(torch.func.jvp(total, (LONG,), (torch.ones_like(LONG),))[1], expected)
     torch.testing.assert_close(torch.vmap(total)(LONG[:, None]).sum(), total(LONG))
+
+
+@pytest.mark.parametrize("leak", [1.0, 0.4])
+def test_the_fused_loop_has_first_and_second_derivatives(leak):
+    reservoir = millpond.Reservoir(5, leak_rate=leak)
+    module = millpond.torch.to_module(millpond.ReservoirTransformer(reservoir).fit(SERIES).network_, trainable=True)
+    names, weights = zip(*module.named_parameters(), strict=True)
+
+    def run(inputs, state, *weights):
+        return torch.func.functional_call(module, dict(zip(names, weights, strict=True)), (inputs, state))
+
+    point = (LONG[:, :4].clone().requires_grad_(), LONG[:, :5, 0].clone().requires_grad_(), *weights)
+    assert torch.autograd.gradcheck(run, point, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(run, point, fast_mode=True)

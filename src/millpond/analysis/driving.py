@@ -12,7 +12,8 @@ from millpond.engine.record import Record, joined
 from millpond.estimators.base import Estimator
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.inputs import Form, read
-from millpond.estimators.regressor import ESNRegressor, fed_back
+from millpond.estimators.mapping import fed_back
+from millpond.estimators.regressor import ESNRegressor
 from millpond.estimators.series import read_history
 from millpond.estimators.transformer import ReservoirTransformer
 from millpond.network import Circuit, Wiring

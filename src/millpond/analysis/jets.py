@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from millpond.arrays import Flags, Floats, Matrix, VectorFunction
+from millpond.engine.runner import applied
 from millpond.kernels.activations import CODES
 from millpond.network import NOWHERE, Activation, Circuit, Network, is_identity
 
@@ -41,12 +42,12 @@ def by_differences(function: VectorFunction, x: Floats) -> Floats:
     result = np.zeros_like(x)
     for where in np.ndindex(x.shape[1:-1]):
         (point, *changes), target = x[:, *where], result[:, *where]
-        target[0] = function(point.copy())
+        target[0] = applied(function, point)
         for change, slope in zip(changes, target[1:], strict=True):
             if size := np.abs(change).max():
                 small = _DIFFERENCE_STEP * max(1.0, np.abs(point).max())
                 nudge = change / size * small
-                slope[:] = np.subtract(function(point + nudge), function(point - nudge)) * (size / (2 * small))
+                slope[:] = (applied(function, point + nudge) - applied(function, point - nudge)) * (size / (2 * small))
     return result
 
 

@@ -1,5 +1,6 @@
 """Lyapunov exponents of a forecaster, by carrying an orthonormal frame along its run (Benettin et al. 1980)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def lyapunov_spectrum(
     fitted = check_kind("model", model, ESNForecaster)._fitted()
     trained, framing = fitted.members[check_count("member", member, 0, len(fitted.members) - 1)], fitted.framing
     step_time = check_number("dt", dt, above=True) * framing.stride
-    origins = model.origins(history, X_history, parameters)
+    origins = model.origins(history=history, X_history=X_history, parameters=parameters)
     state, last = origins.states[member][-1], origins.last[-1]
     size = state.size + last.size
     count = int(min(np.clip(framing.channels, *_DEFAULT_COUNTS), size)) if count is None else count
@@ -54,7 +55,7 @@ def lyapunov_spectrum(
         horizon = _STEPS * framing.stride if X_future is None else read(X_future, "X_future").lengths[-1]
     steps = check_count("horizon", horizon, framing.stride, MAX_HORIZON) // framing.stride
     future = read_future(fitted, X_future, horizon, len(origins.last))
-    fitted.run(origins, future, horizon, 1)  # A forecast that diverges has no attractor to measure.
+    fitted.run(replace(origins, fallback=None), future, horizon, 1)  # One that diverges has no attractor to measure.
     given = framing.given(future[-1][: steps * framing.stride], origins.parameters[-1])
     with progress.bar(), blas_threads(1), np.errstate(divide="ignore"):
         rates = _mean_stretches(JetStep(trained.circuit, trained.weights), state, last, given, count)

@@ -34,6 +34,20 @@ def _read_only(rows: Floats) -> Floats:
     return view
 
 
+def applied(function: Callable[[Any], Any], values: Floats) -> Floats:
+    """A Python activation on a vector."""
+    try:
+        result = function(values.copy())
+    except (TypeError, ValueError):  # Such as `math.erf`, which takes one number at a time.
+        result = [function(value) for value in values.tolist()]
+    if np.shape(result) != values.shape:
+        raise ValueError(
+            f"The activation {function!r} turned shape {values.shape} into {np.shape(result)}; "
+            "it must return one value for each that it is given."
+        )
+    return np.asarray(result)
+
+
 class Runner:
     """A circuit with working memory of its own, for one thread at a time."""
 
@@ -84,16 +98,7 @@ class Runner:
     def call(self, call: Call) -> None:
         """Apply the Python function for which the kernel has paused."""
         values = (self.features if call.on_output else self.memory)[call.where]
-        try:
-            result = call.function(values.copy())
-        except (TypeError, ValueError):  # Such as `math.erf`, which takes one number at a time.
-            result = np.array([call.function(value) for value in values.tolist()])
-        if np.shape(result) != values.shape:
-            raise ValueError(
-                f"The activation {call.function!r} turned shape {values.shape} into {np.shape(result)}; "
-                "it must return one value for each that it is given."
-            )
-        values[:] = result
+        values[:] = applied(call.function, values)
 
     def _check(
         self,

@@ -1,12 +1,13 @@
 """A fitted forecaster's networks, and running them on from a history."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from millpond.arrays import Flags, Floats
 from millpond.engine import runs
-from millpond.engine.record import Record, rows_of
+from millpond.engine.record import Record, joined, rows_of
 from millpond.errors import DivergenceError
 from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
@@ -16,6 +17,7 @@ from millpond.storage.tree import storable
 from millpond.training.trained import Trained
 
 _OUT_OF_RANGE = 100  # Times the data's range.
+_LOST = 1.0  # How far outside the data's range a bounded series' forecast is lost, as a share of that range.
 _UNSETTLED = 0.5  # How far a first forecast may depend on the state before its history, as a share of the data's range.
 
 
@@ -30,6 +32,7 @@ class Origins:
     form: Form
     ends: tuple[IndexEnd | None, ...]
     withheld: bool = False  # A federated model has only a made-up origin, as the true ones are its owners' rows.
+    fallback: Floats | None = None  # The mean row, where the series is known to be bounded. A lost forecast takes it.
 
 
 @storable
@@ -56,6 +59,15 @@ class Dynamics:
         levels = np.isin(np.arange(framing.width) % framing.channels, framing.differenced)
         reach[np.flatnonzero(levels)] = np.finfo(float).max / 4
         return reach
+
+    def fallback_after(self, histories: list[Floats]) -> Floats | None:
+        """A history that itself lies far outside the training range may rightly be continued out there."""
+        if self.origins.fallback is None:
+            return None
+        channels = self.framing.observed
+        (low, high), margin, rows = self.bounds[:, channels], _LOST / 2 * self.spread[channels], joined(histories)
+        inside = (rows.min(axis=0)[channels] >= low - margin) & (rows.max(axis=0)[channels] <= high + margin)
+        return self.origins.fallback if inside.all() else None
 
     def warm_up(self, series: Series, jobs: int) -> tuple[tuple[Floats, ...], Floats]:
         """Each member's states after the histories, and the histories' last rows."""
@@ -130,9 +142,27 @@ class Dynamics:
             tape = np.empty((count, 1 + steps, origins.last.shape[1]))
             tape[:, 0] = origins.last
             runs.closed_loop(member.circuit, member.weights[None], states, tape, given, np.arange(count) * steps, jobs)
-            self._require_sane(tape)
+            if origins.fallback is None:
+                self._require_sane(tape)
+            else:
+                self._replace_lost(tape[:, 1:], origins.fallback)
             forecasts.append(framing.values(tape[:, 1:])[:, :horizon])
         return forecasts[0] if len(forecasts) == 1 else np.mean(forecasts, axis=0)
+
+    def _replace_lost(self, tape: Floats, mean: Floats) -> None:
+        """A run that has left a bounded series' range says no more about it than the mean does."""
+        low, high = self.bounds + np.outer([-_LOST, _LOST], self.spread)
+        if tape.min() >= low.max() and tape.max() <= high.min():
+            return
+        lost = np.logical_or.accumulate(~((tape >= low) & (tape <= high)).all(axis=2), axis=1)
+        tape[lost] = mean
+        for sequence, step in np.argwhere(lost)[:1]:
+            count = f" ({lost[:, -1].sum()} of {len(tape)} did so)" * (len(tape) > 1)
+            warnings.warn(
+                f"The forecast{f' of sequence {sequence}' * (len(tape) > 1)} left the series' range at step "
+                f"{step * self.framing.stride + 1}{count}, and is the training mean from there on.",
+                stacklevel=5,
+            )
 
     def _require_sane(self, tape: Floats) -> None:
         framing, start, reach = self.framing, tape[:, :1], self.reach

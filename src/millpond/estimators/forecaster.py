@@ -16,10 +16,11 @@ from millpond.estimators.devices import on_its_device
 from millpond.estimators.dynamics import Dynamics, Origins
 from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
-from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.estimators.inputs import Data, Form, read
 from millpond.estimators.live_forecaster import LiveForecaster
 from millpond.estimators.parameters import parameter_names, read_parameters
 from millpond.estimators.series import channel_numbers, read_covariates, read_future, read_history
+from millpond.estimators.values import check_spread, check_values
 from millpond.network import is_identity
 from millpond.runtime import progress
 from millpond.runtime.threads import count_jobs
@@ -106,12 +107,15 @@ class ESNForecaster(LiveForecaster):
         jobs = count_jobs(self.n_jobs)
         with self._progress(), keeping() as kept:
             framing, task = self._frame(data.form, series, recipe, jobs)
+            bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
+            check_spread(bounds[0], bounds[1], "y")
             selection = select(task, recipe, self._search(), self.ensemble, jobs)
         last = framing.last_rows(series.values)
-        origins = Origins(
-            tuple(selection.states), last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes))
-        )
-        bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
+        # Covariates, parameters and a drift may all rightly take a forecast out of the training range.
+        closed = not (task.wiring.n_given or len(framing.differenced))
+        bounded = selection.stable and closed and not may_drift(outline(series.values)).any()
+        ends, mean = tuple(map(IndexEnd.of, data.indexes)), task.moments.mean if bounded else None
+        origins = Origins(tuple(selection.states), last, series.parameters, data.form, ends, fallback=mean)
         model = Dynamics(tuple(selection.members), framing, data.form, covariate_form, bounds, origins)
         self._adopt(model, selection, task.record.lengths.tolist())
         return self._note_ending(task, selection, kept, last[-1])
@@ -190,19 +194,16 @@ class ESNForecaster(LiveForecaster):
         A model with covariates needs `X_future`, and `X_history` beside a history. `parameters` are required with a
         history, and otherwise replace those of the training sequences.
         """
-        model, jobs, horizon = (
-            self._fitted(),
-            count_jobs(self.n_jobs),
-            check_count("horizon", horizon, high=MAX_HORIZON),
-        )
-        origins = self.origins(history, X_history, parameters)
+        model, jobs = self._fitted(), count_jobs(self.n_jobs)
+        horizon = check_count("horizon", horizon, high=MAX_HORIZON)
+        origins = self.origins(history=history, X_history=X_history, parameters=parameters)
         future = read_future(model, X_future, horizon, len(origins.last))
         with progress.bar():
             forecasts = model.run(origins, future, horizon, jobs).astype(model.members[0].circuit.dtype, copy=False)
         return origins.form.restore(list(forecasts), [end and end.following(horizon) for end in origins.ends])
 
     @on_its_device
-    def origins(self, history: Any = None, X_history: Any = None, parameters: Any = None) -> Origins:
+    def origins(self, *, history: Any = None, X_history: Any = None, parameters: Any = None) -> Origins:
         """The states from which `forecast` would start."""
         model = self._fitted()
         if history is None:
@@ -220,7 +221,8 @@ class ESNForecaster(LiveForecaster):
             )
         data, series = read_history(model, history, "history", X_history, "X_history", parameters)
         states, last = model.warm_up(series, count_jobs(self.n_jobs))
-        return Origins(states, last, series.parameters, data.form, tuple(map(IndexEnd.of, data.indexes)))
+        ends, fallback = tuple(map(IndexEnd.of, data.indexes)), model.fallback_after(series.values)
+        return Origins(states, last, series.parameters, data.form, ends, fallback=fallback)
 
     @on_its_device
     def predict(self, y: Any, X: Any = None, *, parameters: Any = None) -> Any:

@@ -1,6 +1,8 @@
 """Dataframes, series and dicts of columns: taking them apart, building them, and continuing their index."""
 
 import importlib
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,8 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from millpond.arrays import Floats
+from millpond.engine.record import joined
 from millpond.estimators.fields import Axes, is_field, open_field
+from millpond.estimators.sources import is_a
+from millpond.estimators.values import as_numbers
 from millpond.storage.tree import storable
+
+_NUMBERS = ("floating", "integer", "mixed-integer-float", "integer-na", "decimal", "boolean", "empty")
 
 
 class Opened(NamedTuple):
@@ -21,6 +28,8 @@ class Opened(NamedTuple):
 
 
 def open_frame(value: Any, name: str, row_axes: int = 1) -> Opened:
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        value = {column: value[column] for column in value.dtype.names}
     if isinstance(value, np.ndarray | list | tuple):
         return Opened(value)
     if sparse.issparse(value):
@@ -28,42 +37,66 @@ def open_frame(value: Any, name: str, row_axes: int = 1) -> Opened:
     if isinstance(value, dict):
         if len({np.shape(column) for column in value.values()}) != 1 or np.ndim(next(iter(value.values()))) != 1:
             raise ValueError(f"{name} is a dict, so each entry must be one column, and all of one length.")
-        return Opened(np.column_stack(list(value.values())), "dict", tuple(value))
+        return Opened(np.column_stack([as_numbers(column, name) for column in value.values()]), "dict", tuple(value))
     if is_field(value):
         values, index, axes = open_field(value, name, row_axes)
         return Opened(values, index=index, axes=axes)
-    import narwhals
+    if is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series"):
+        return _open_pandas(value, name)
+    if hasattr(value, "__arrow_c_stream__") and hasattr(value, "__len__"):  # Polars, or Arrow by way of it.
+        return _open_polars(value, name)
+    if is_a(value, "polars", "LazyFrame"):
+        raise TypeError(f"{name} is a LazyFrame. Pass {name}.collect().")
+    return Opened(value)
 
-    frame = narwhals.from_native(value, allow_series=True, eager_only=True, pass_through=True)
-    if not isinstance(frame, narwhals.DataFrame | narwhals.Series):
-        return Opened(value)
-    types = dict(frame.schema) if isinstance(frame, narwhals.DataFrame) else {frame.name: frame.dtype}
-    if others := [
-        column
-        for column, kind in types.items()
-        if not (kind.is_numeric() or kind in (narwhals.Boolean, narwhals.Object))
-    ]:
+
+def _open_pandas(frame: Any, name: str) -> Opened:
+    names = tuple(frame.columns.tolist()) if frame.ndim == 2 else (frame.name,)
+    if len(set(names)) < len(names):
+        raise ValueError(f"{name} has several columns called {next(one for one in names if names.count(one) > 1)!r}.")
+    types = list(frame.dtypes) if frame.ndim == 2 else [frame.dtype]
+    if not all(kind.kind in "fiub" for kind in set(types)):
+        infer = importlib.import_module("pandas").api.types.infer_dtype
+        columns = [column for _, column in frame.items()] if frame.ndim == 2 else [frame]
+        _refuse(name, [key for key, column in zip(names, columns, strict=True) if infer(column) not in _NUMBERS])
+        frame = frame.mask(frame.isna(), np.nan) if object in types else frame  # pandas.NA is no float.
+    return Opened(frame.to_numpy(float, na_value=np.nan), "pandas", names, frame.index)
+
+
+def _open_polars(frame: Any, name: str) -> Opened:
+    polars = importlib.import_module("polars")
+    frame = frame if isinstance(frame, polars.DataFrame | polars.Series) else polars.from_arrow(frame)
+    names, types = (frame.columns, frame.dtypes) if len(frame.shape) == 2 else ([frame.name], [frame.dtype])
+    if not all(kind.is_float() for kind in types):
+        pairs, others = zip(names, types, strict=True), (polars.Boolean, polars.Null)
+        _refuse(name, [key for key, kind in pairs if not (kind.is_numeric() or kind in others)])
+        frame = frame.cast(polars.Float64)
+    return Opened(frame.to_numpy(), "polars", tuple(names))
+
+
+def _refuse(name: str, columns: list[Any]) -> None:
+    if columns:
         raise ValueError(
-            f"{name} has columns that are not numbers: {others}. Drop them, or use TableForecaster for a dated table."
+            f"{name} has columns that are not numbers: {columns}. Drop them, or use TableForecaster for a dated table."
         )
-    index = narwhals.maybe_get_index(frame)
-    values = frame.to_numpy() if index is None else value.to_numpy(float, na_value=np.nan)
-    return Opened(values, "polars" if index is None else "pandas", tuple(types), index)
 
 
-def build(library: str, values: Floats, names: tuple[Any, ...] | None, index: Any) -> Any:
-    names = names or ()
+def build(library: str, sequences: list[Floats], names: tuple[Any, ...], indexes: Sequence[Any]) -> list[Any]:
+    """A frame, a series or a dict for each sequence."""
     if library == "dict":
-        return dict(zip(names, values.T, strict=True))
-    module = importlib.import_module(library)
+        return [dict(zip(names, np.atleast_2d(values.T), strict=True)) for values in sequences]
+    module, flat = importlib.import_module(library), sequences[0].ndim == 1
     if library == "pandas":
-        return (
-            module.Series(values, index, name=names[0])
-            if values.ndim == 1
-            else module.DataFrame(values, index, list(names))
-        )
-    texts = ["" if name is None else str(name) for name in names]
-    return module.Series(texts[0], values) if values.ndim == 1 else module.DataFrame(values, texts, orient="row")
+        pairs = zip(sequences, indexes, strict=True)
+        if flat:
+            return [module.Series(values, index, name=names[0], copy=False) for values, index in pairs]
+        columns = module.Index(names)
+        return [module.DataFrame(values, index, columns.view(), copy=False) for values, index in pairs]
+    # Polars takes long to make a column, and no time to cut one.
+    texts, values = ["" if name is None else str(name) for name in names], joined(sequences)
+    whole = module.Series(texts[0], values) if flat else module.DataFrame(values, texts, orient="row")
+    starts = itertools.accumulate(map(len, sequences), initial=0)
+    return [whole.slice(start, len(each)) for start, each in zip(starts, sequences, strict=False)]
 
 
 @storable
@@ -84,6 +117,8 @@ class IndexEnd:
         if index is None:
             return None
         pandas = importlib.import_module("pandas")
+        if isinstance(index, pandas.RangeIndex):
+            return cls("number", index[-1], index.step, index.name)
         if hasattr(index, "calendar") and len(index) > 2 and (step := index.freq):  # xarray's dates of a climate model.
             return cls("calendar", index[-1].isoformat(), step, index.name, unit=index.calendar)
         if isinstance(index, pandas.PeriodIndex):
@@ -97,9 +132,10 @@ class IndexEnd:
             if step:
                 return cls("duration", index[-1].isoformat(), step, index.name, unit=index.unit)
         elif pandas.api.types.is_numeric_dtype(index) and len(index) > 1:
-            steps = np.diff(index.to_numpy(float))
+            whole = pandas.api.types.is_integer_dtype(index) and not index.hasnans  # Floats would round nanoseconds.
+            steps = np.diff(index.to_numpy(np.int64 if whole else float))
             if steps[0] and np.allclose(steps, steps.mean(), rtol=1e-6, atol=0):
-                step = round(steps[0]) if pandas.api.types.is_integer_dtype(index) else float(steps.mean())
+                step = int(steps[0]) if whole else float(steps.mean())
                 return cls("number", np.asarray(index[-1]).item(), step, index.name)
         return cls("number", len(index) - 1, 1)
 
@@ -113,6 +149,10 @@ class IndexEnd:
     def following(self, count: int) -> Any:
         """The next `count` labels."""
         pandas = importlib.import_module("pandas")
+        if self.kind == "number" and isinstance(self.last, int) and isinstance(self.step, int):
+            return pandas.RangeIndex(
+                self.last + self.step, self.last + self.step * (count + 1), self.step, name=self.name
+            )
         if self.kind == "number":
             return pandas.Index(self.last + self.step * np.arange(1, count + 1), name=self.name)
         options = {"periods": count + 1, "freq": self.step, "name": self.name}

@@ -12,10 +12,8 @@ from millpond.arrays import Floats
 from millpond.engine.stored import PerThread
 from millpond.estimators import frames, sources
 from millpond.estimators.fields import Axes
+from millpond.estimators.values import as_numbers, check_values
 from millpond.storage.tree import storable
-
-LARGEST_VALUE = 1e150  # Squares of larger values overflow.
-_CHECKED_AT_ONCE = 2**20
 
 
 @storable
@@ -35,11 +33,11 @@ class Form:
 
     def restore(self, sequences: Sequence[Floats], indexes: Sequence[Any] | None = None) -> Any:
         shaped = [sequence.reshape(len(sequence), *self.row_shape) for sequence in sequences]
+        indexes = list(indexes or [None] * len(shaped))
         if self.axes is not None:
-            return self.axes.build(shaped, list(indexes or [None] * len(shaped)), self.container)
+            return self.axes.build(shaped, indexes, self.container)
         if self.library != "numpy":
-            pairs = zip(shaped, indexes or [None] * len(shaped), strict=True)
-            shaped = [frames.build(self.library, values, self.names, index) for values, index in pairs]
+            shaped = frames.build(self.library, shaped, self.names or (), indexes)
         return shaped[0] if self.container == "single" else np.stack(shaped) if self.container == "stack" else shaped
 
 
@@ -78,8 +76,13 @@ class Data:
         return self
 
     def require_upright(self) -> "Data":
-        """Refuse to train on one sequence of a few rows and very many channels."""
-        rows, channels = self.lengths[0], self.form.channels
+        """Refuse to train on one sequence of a few rows and very many channels, or on rows taken for sequences."""
+        rows, channels, count = len(self.sequences[0]), self.form.channels, len(self.sequences)
+        if count >= 50 and not self.form.row_shape and rows < 8 and set(self.lengths) == {rows}:
+            raise ValueError(
+                f"{self.name} is a list of {count} arrays of {rows} values, and a list of arrays is several sequences. "
+                f"If they are rows, pass np.array({self.name}); if sequences, np.array({self.name})[:, :, None]."
+            )
         if len(self.sequences) == 1 and rows < 20 and channels >= max(100, 10 * rows):
             raise ValueError(
                 f"{self.name} has {rows} rows of {channels} channels. It looks transposed: arrays are "
@@ -105,42 +108,6 @@ def _holds_sequences(value: Any, row_axes: int) -> bool:
     if not isinstance(value[0], list | tuple):
         return len(getattr(value[0], "shape", ())) > 0 or isinstance(value[0], dict)
     return np.ndim(value[0]) > row_axes or len({np.size(item) for item in value}) > 1
-
-
-def as_numbers(value: Any, name: str) -> Floats:
-    value = sources.loaded(value, name) if sources.is_stored(value) else value
-    array = value if isinstance(value, np.ndarray) else np.asarray(value)
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: pass the real and imaginary parts of {name} as two channels.")
-    if array.dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or durations, not numbers. For a dated table, use TableForecaster.")
-    try:
-        return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} must hold numbers: {error}") from None
-
-
-def check_values(
-    rows: Floats, where: str, may_miss: Any = False, names: Sequence[Any] | None = None, first_row: int = 0
-) -> None:
-    """Refuse the first value that is not a usable number. `may_miss` admits NaN, in all channels or in some."""
-    step = max(1, _CHECKED_AT_ONCE // rows.shape[1])
-    for start in range(0, len(rows), step):
-        block = rows[start : start + step]
-        if block.min() >= -LARGEST_VALUE and block.max() <= LARGEST_VALUE:
-            continue
-        for row, column in np.argwhere(~(np.abs(block) <= LARGEST_VALUE) & ~(np.isnan(block) & may_miss))[:1]:
-            value = block[row, column]
-            what = (
-                "NaN"
-                if np.isnan(value)
-                else "infinity"
-                if np.isinf(value)
-                else f"{value:g}, beyond ±{LARGEST_VALUE:g},"
-            )
-            remedy = " Fill the gap, or use TableForecaster, which bridges gaps." if np.isnan(value) else ""
-            place = f"row {first_row + start + row}, column {names[column] if names else column}"
-            raise ValueError(f"{where} contains {what} at {place}.{remedy}")
 
 
 def _checked(where: str, may_miss: Any, values: Any, first_row: int) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from millpond.arrays import Floats
 from millpond.estimators.framing import Framing
-from millpond.estimators.inputs import as_numbers, check_values
+from millpond.estimators.values import as_numbers, check_values
 
 
 def _by_name(parameters: Any, sequences: int, fitted: Framing | None) -> dict[str, Any] | None:

@@ -15,9 +15,10 @@ from millpond.engine.record import Record, joined, rows_of
 from millpond.engine.stored import Passage, any_stored, stored_record
 from millpond.errors import DivergenceError
 from millpond.estimators.devices import on_its_device
-from millpond.estimators.inputs import Data, check_values, read
+from millpond.estimators.inputs import Data, read
 from millpond.estimators.live_regressor import LiveRegressor
 from millpond.estimators.mapping import Mapping, fed_back, row_weights
+from millpond.estimators.values import check_spread, check_values
 from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
 from millpond.training.kept import keeping
@@ -158,6 +159,8 @@ class ESNRegressor(RegressorMixin, LiveRegressor):
 
     def _task(self, inputs: Data, outputs: Data, sample_weight: Any) -> tuple[Task, Recipe]:
         recipe, task = self._recipe(), mapping_task(inputs, outputs, sample_weight, count_jobs(self.n_jobs))
+        for name, columns in (("X", np.s_[: inputs.form.channels]), ("y", np.s_[inputs.form.channels :])):
+            check_spread(task.moments.low[columns], task.moments.high[columns], name)
         counts = task.moments.count[inputs.form.channels :]
         if not counts.all():
             raise ValueError(

@@ -8,8 +8,9 @@ import numpy as np
 from millpond.arrays import Floats, Ints
 from millpond.estimators.dynamics import Dynamics
 from millpond.estimators.framing import Framing, Series
-from millpond.estimators.inputs import Data, Form, check_values, read
+from millpond.estimators.inputs import Data, Form, read
 from millpond.estimators.parameters import read_parameters
+from millpond.estimators.values import check_values
 
 
 def channel_numbers(option: str, channels: Any, form: Form) -> Ints:

@@ -13,6 +13,7 @@ from millpond.errors import DivergenceError
 from millpond.estimators.base import Estimator
 from millpond.estimators.devices import on_its_device
 from millpond.estimators.inputs import Form, read
+from millpond.estimators.values import check_spread
 from millpond.network import Circuit
 from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
@@ -57,7 +58,9 @@ class ReservoirTransformer(TransformerMixin, Estimator):
         data, recipe = read(X, "X").require_upright(), replace(self._recipe(), readout=Readout(skip=False))
         if searched := Space(recipe, 1).users:
             raise ValueError(f"A transformer has no target to search with; give {searched[0]} a value.")
-        self.model_ = Transformation(Task.mapping(Record.of(data.sequences)).circuit(recipe), data.form)
+        task = Task.mapping(Record.of(data.sequences))
+        check_spread(task.moments.low, task.moments.high, "X")
+        self.model_ = Transformation(task.circuit(recipe), data.form)
         return self
 
     @on_its_device

@@ -45,11 +45,8 @@ class MemberModule(nn.Module):
     def __init__(self, member: Trained, trainable: bool) -> None:
         super().__init__()
         circuit, wiring = member.circuit, member.circuit.wiring
-        self.original, self.starter_steps, intercept = (
-            member,
-            member.starter_steps,
-            bool(member.recipe.readout.intercept),
-        )
+        self.original, self.starter_steps = member, member.starter_steps
+        intercept = bool(member.recipe.readout.intercept)
         self.networks: Any = nn.ModuleList(NetworkModule(network, trainable) for network in circuit.networks)
         self.readout = Readout(member.weights, intercept) if wiring.n_outputs else None
         self.starter = None if member.starter is None else Readout(member.starter, intercept)

@@ -219,14 +219,15 @@ class ForecasterModule(ESNModule):
         series = read_history(self.fitted, y, "y", X, "X", parameters)[1]
         return self._fit_readouts(self.fitted.framing.task(series), ridge, washout)
 
-    def to_model(self, history: Any = None, X_history: Any = None, parameters: Any = None) -> Any:
+    def to_model(self, history: Any = None, *, X_history: Any = None, parameters: Any = None) -> Any:
         """An ordinary forecaster with the weights as they are now, whose `forecast` goes on from `history`.
 
         A changed reservoir needs one, since the states that it had at the end of training no longer hold.
         """
         model = super().to_model()
         if history is not None:
-            origins = model.origins(*map(_untensored, (history, X_history, parameters)))
+            history, X_history, parameters = map(_untensored, (history, X_history, parameters))
+            origins = model.origins(history=history, X_history=X_history, parameters=parameters)
             model.model_ = replace(model.model_, origins=origins)
         elif not all(map(_same_reservoirs, self.fitted.members, model.model_.members)):
             raise ValueError("The reservoir has changed, so to_model needs history: the rows to forecast on from.")

@@ -13,6 +13,7 @@ from millpond.engine import runs
 from millpond.engine.record import Record
 from millpond.network import Block, Circuit, Network, Wiring
 from millpond.torch.parts import Curve, Weights, as_numpy
+from millpond.torch.recurrence import TanhRecurrence
 
 # From inputs (batch, time, inputs) and a state (batch, units) to outputs for each step and the last state.
 Sweep = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -33,10 +34,11 @@ def in_precision_of(values: Any, result: Tensor) -> Tensor:
     return result.to(values.dtype) if isinstance(values, Tensor) and values.is_floating_point() else result
 
 
-def _is_followed(tensor: Tensor) -> bool:
-    """Whether any kind of derivative or function transform needs to see what is done with it."""
-    wanted = tensor.requires_grad and torch.is_grad_enabled()
-    return wanted or torch.func.debug_unwrap(tensor) is not tensor or unpack_dual(tensor).tangent is not None
+def _is_eager(*tensors: Tensor) -> bool:
+    """Whether no compiler, autocast, function transform or forward derivative needs to see each operation on them."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled(tensors[0].device.type):
+        return False
+    return all(torch.func.debug_unwrap(each) is each and unpack_dual(each).tangent is None for each in tensors)
 
 
 class BlockModule(nn.Module):
@@ -49,24 +51,27 @@ class BlockModule(nn.Module):
         self.bias = nn.Parameter(torch.tensor(block.bias.copy()), trainable)
         self.register_buffer("sources", torch.tensor(block.sources.astype(np.int64)))
         self.register_buffer("leak", torch.tensor(block.leak.copy()))
+        self.is_tanh = isinstance(block.activation, str) and block.activation == "tanh"
         self.activation, self.input_activation, self.state_activation = (
             Curve(each) for each in (block.activation, block.input_activation, block.state_activation)
         )
 
     def bound(self) -> Sweep:
         """The sweep from the signal so far to this block's states."""
-        drive, recurrent, leak, activate = (
-            self.drive.bound(),
-            self.recurrent.bound(),
-            self.leak,
-            self.activation.forward,
-        )
+        drive, recurrent = self.drive.bound(), self.recurrent.bound()
+        leak, activate = self.leak, self.activation.forward
 
         def sweep(signal: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-            read = signal.index_select(2, self.sources).flatten(0, 1)
-            driven = self.input_activation(drive(read.new_zeros(len(read), len(leak)), read)) + self.bias
+            read = signal.transpose(0, 1).index_select(2, self.sources)
+            rows = read.flatten(0, 1)
+            driven = self.input_activation(drive(rows.new_zeros(len(rows), len(leak)), rows)) + self.bias
+            driven = driven.unflatten(0, read.shape[:2])
+            fuses = self.is_tanh and len(driven) > 1 and _is_eager(driven, state, self.recurrent.values)
+            if fuses and (dense := self.recurrent.dense()) is not None:
+                fused = TanhRecurrence.apply(driven, state, dense, None if bool((leak == 1).all()) else leak)
+                return fused.transpose(0, 1), fused[-1]
             states = []
-            for row in driven.unflatten(0, signal.shape[:2]).unbind(1):
+            for row in driven.unbind():
                 states.append(state := torch.lerp(state, activate(recurrent(row, state)), leak))
             return torch.stack(states, 1), state
 
@@ -120,13 +125,11 @@ class NetworkModule(nn.Module):
         return sweep
 
     def _suits_engine(self, inputs: Tensor, state: Tensor) -> bool:
-        return (
-            not (torch.compiler.is_compiling() or torch.jit.is_tracing())
-            and inputs.shape[1] >= _STEPS_WORTH_THE_ENGINE
-            and inputs.is_cpu
-            and inputs.numel() > 0
-            and not any(map(_is_followed, (inputs, state, *self.parameters())))
-        )
+        if inputs.shape[1] < _STEPS_WORTH_THE_ENGINE or not inputs.is_cpu or not inputs.numel():
+            return False
+        tensors = (inputs, state, *self.parameters())
+        followed = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+        return not followed and _is_eager(*tensors)
 
     def _run_engine(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Where no gradient passes through the reservoir, the compiled loop does the same many times faster."""

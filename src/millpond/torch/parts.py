@@ -44,12 +44,19 @@ class Weights(nn.Module):
             matrix = entries.data
         self.values = nn.Parameter(torch.tensor(np.ascontiguousarray(matrix)), trainable)
 
+    def dense(self) -> Tensor | None:
+        """The whole matrix, unless it is so sparse that multiplying by its entries is faster."""
+        if not self.is_sparse:
+            return self.values
+        if self.shape[0] * self.shape[1] > _DENSE_IS_FASTER * len(self.values):
+            return None
+        return self.values.new_zeros(self.shape).index_put((self.rows, self.columns), self.values)
+
     def bound(self) -> Callable[[Tensor, Tensor], Tensor]:
         """The function (start, x) -> start + x @ matrix.T on rows, for the weights as they are now."""
-        values = self.values
-        if self.is_sparse and self.shape[0] * self.shape[1] > _DENSE_IS_FASTER * len(values):
+        values, dense = self.values, self.dense()
+        if dense is None:
             return lambda start, x: start.index_add(1, self.rows, x.index_select(1, self.columns) * values)
-        dense = values.new_zeros(self.shape).index_put((self.rows, self.columns), values) if self.is_sparse else values
         transposed = dense.T
         return lambda start, x: torch.addmm(start, x, transposed)
 

@@ -36,6 +36,7 @@ class Selection:
     trials: list[dict[str, Any]] = field(default_factory=list)
     score: float | None = None
     folds: list[Fold] = field(default_factory=list)
+    stable: bool = False  # Whether all members stayed bounded in long free runs.
 
 
 def needs_validation(recipe: Recipe, search: Search) -> bool:
@@ -83,6 +84,7 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
         [trial for _, _, trials in results for trial in trials],
         float(np.array([part.score for part in parts], float).mean()),
         kept[0][1].folds,
+        all(part.stable for part in parts),
     )
 
 
@@ -144,5 +146,5 @@ def _train_finalists(task: Task, finalists: list[Outcome], validator: Validator,
         selection = _train_ensemble(task, outcome.recipe.with_ridge(ridge), ensemble, validator.washout, jobs)
         tried.append(replace(selection, score=outcome.score))
         if passes(selection, outcome.gain * outcome.stable):
-            return tried[-1]
-    return next((selection for selection in tried if passes(selection, 0.0)), tried[0])
+            return replace(tried[-1], stable=validator.free_run is not None)
+    return next((replace(each, stable=True) for each in tried if passes(each, 0.0)), tried[0])

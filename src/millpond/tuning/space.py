@@ -82,16 +82,16 @@ class Space:
     def __init__(self, recipe: Recipe, inputs: int) -> None:
         self.template = recipe
         self.dimensions: dict[str, Open] = {}
-        rewritten(recipe, self._collect)
+        variants = [rewritten(recipe, self._collect).reservoir]
         self.users = list(self.dimensions)  # The dimensions that the user asked for.
-        # Each option of a Choice may be an architecture with "auto" options of its own.
-        widest = max((len(each.options) for each in self.dimensions.values() if isinstance(each, Choice)), default=1)
-        variants = [
-            self._with(self.values([(i + 0.5) / widest] * len(self.dimensions))).reservoir for i in range(widest)
-        ]
+        if self.users:  # Each option of a Choice may be an architecture with "auto" options of its own.
+            widest = max(len(each.options) if isinstance(each, Choice) else 1 for each in self.dimensions.values())
+            points = ([(index + 0.5) / widest] * len(self.users) for index in range(widest))
+            variants = [self._with(self.values(point)).reservoir for point in points]
         wanted = auto_options(variants)
         self.chooses_units = "units" in wanted
-        self.dimensions |= {name: each for name, each in _usual_ranges(inputs).items() if name in wanted}
+        if wanted:
+            self.dimensions |= {name: each for name, each in _usual_ranges(inputs).items() if name in wanted}
         # The user's own input matrix, or a scaling per channel, fixes what the reservoir reads.
         fixed_inputs = any(
             is_own_array(each.input_weights) or is_own_array(each.input_scaling) for each, _ in reservoirs_in(variants)
