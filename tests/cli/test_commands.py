@@ -124,7 +124,7 @@ def test_inputs_are_mapped_to_outputs_in_order_of_time(run):
         ("forecast sales.csv --horizon 3 --plot next.csv", "Use .png"),
         ("forecast sales.csv --horizon 3 --levels 0.8", "percent"),
         ("forecast sales.csv --horizon 3 --timezone Mars", "not a time zone"),
-        ("forecast sales.csv --model next.csv", "not a millpond model"),
+        ("forecast sales.csv --model next.csv", "another kind of file"),
         ("forecast kept.csv --horizon 3", "also another"),
         ("fit sales.csv", "Cannot save a model as kept.csv"),
         ("backtest sales.csv --horizon 7 --origins 50", "fewer origins"),

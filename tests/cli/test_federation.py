@@ -9,7 +9,7 @@ from stored_cases import mapping, waves
 
 from millpond import ESNRegressor, Reservoir, Search, load
 from millpond.cli import main
-from millpond.federated import tune
+from millpond.federated import Agreement, tune
 
 SITES = {"north": 500, "south": 260, "west": 330}
 
@@ -83,9 +83,9 @@ def test_a_forecaster_continues_an_owners_file(folder, capfd):
         ("north.stats", "same data"),
         ("again.stats", "north.stats and again.stats come from the same data"),
         ("other.stats", "other.stats comes from another network"),
-        ("cut.stats", "cut.stats is damaged"),
-        ("south.summary", "it is a summary file"),
-        ("south.csv", "not a millpond statistics file"),
+        ("cut.stats", "cut.stats cannot be read as a millpond statistics file: it is damaged or cut short"),
+        ("south.summary", "its kind is 'summary'"),
+        ("south.csv", "another kind of file"),
     ],
 )
 def test_merge_refuses(folder, capfd, second, message):
@@ -110,7 +110,7 @@ def test_few_rows_are_written_only_on_request(folder, capfd):
 def test_settings_come_from_a_model_or_from_flags(folder):
     assert run("merge north.stats south.stats --ridge 0.5 -o m.esn") == 0
     assert run("agree north.summary south.summary --like m.esn --units 17 -o b.agreement") == 0
-    blank = load("b.agreement", kind="agreement")["blank"]
+    blank = Agreement.load("b.agreement").blank
     assert (load("m.esn").ridge_, blank.reservoir_.units) == (0.5, 17)
     assert blank.reservoir_.leak_rate == load("m.esn").reservoir_.leak_rate
     assert run("merge north.stats south.stats -o north.stats") == 1

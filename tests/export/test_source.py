@@ -52,6 +52,15 @@ def test_two_models_link_together_and_need_only_the_maths_library(model, tmp_pat
     assert {"tanh"} <= needed <= {"tanh", "sin", "memcpy", "memset"}
 
 
+@needs_gcc
+def test_a_source_does_not_compile_with_the_header_of_another_export(model, tmp_path):
+    header = export_c(ESNRegressor(reservoir(7)).fit(SERIES, TARGETS), tmp_path / "net.c").header
+    stale, source = header.read_text(), export_c(model, tmp_path / "net.c").source
+    header.write_text(stale)
+    with pytest.raises(AssertionError, match="another export"):
+        gcc("-fsyntax-only", source)
+
+
 def test_only_its_own_files_are_replaced(model, tmp_path):
     first = export_c(model, tmp_path / "net.c").source.read_bytes()
     assert export_c(model, tmp_path / "net.c").source.read_bytes() == first

@@ -54,7 +54,7 @@ def test_damaged_foreign_and_later_files_are_refused(tmp_path, monkeypatch):
     path, contribution = tmp_path / "a.stats", agreed(regressor()).contribute(*OWNERS[0])
     contribution.save(path)
     for kind in (Summary, Agreement):
-        with pytest.raises(ModelFileError, match="it is a statistics file"):
+        with pytest.raises(ModelFileError, match="its kind is 'statistics'"):
             kind.load(path)
     content = bytearray(path.read_bytes())
     content[-100] ^= 1

@@ -1,6 +1,8 @@
 import datetime
-import os
+import decimal
+import hashlib
 import pickle
+import uuid
 import warnings
 from dataclasses import dataclass
 
@@ -10,9 +12,10 @@ import pytest
 import safetensors.numpy
 from cases import layer, waves
 from numpy.testing import assert_array_equal, assert_equal
+from safetensors.numpy import load_file
 from scipy import sparse
 
-from millpond import Choice, ESNForecaster, ModelFileError, Range, Search, Validation, load, save
+from millpond import Choice, ESNForecaster, ModelFileError, Range, Search, Validation, federated, load, save
 from millpond.storage import file
 
 
@@ -39,9 +42,26 @@ def test_plain_values_come_back_as_they_were(path):
         (1, "a"): [None, True, 2**70, np.nan, -np.inf, 'é"\n', range(1, 9, 2), datetime.date(2020, 1, 2)],
         "arrays": [np.arange(6.0).reshape(2, 3).T, np.zeros((0, 2)), np.array(["a", "bc"]), np.array([True])],
         "dates": np.array(["2020-01-01"], "datetime64[D]"),
+        "labels": [
+            b"\xff",
+            np.array([b"a", b"bc"]),
+            decimal.Decimal("1.10"),
+            uuid.UUID(int=5),
+            datetime.timedelta(-1, 2),
+        ],
+        np.datetime64("2020-01-01T05"): [np.arange(3, dtype=">f8"), np.arange(9)[::2], np.array(2, np.int8)],
     }
-    save(values, path)
-    assert_equal(load(path), values)
+    file.write(values, path, "model")
+    again = file.read(path, "model", None, dict)
+    assert_equal(again, values)
+    assert np.isfortran(again["arrays"][0])
+
+
+def test_the_safetensors_library_reads_the_arrays_and_the_checksum_is_as_documented(path):
+    assert any(np.array_equal(each, load(path).model_.members[0].weights) for each in load_file(path).values())
+    with safetensors.safe_open(path, "numpy") as opened:
+        digest = opened.metadata()["millpond"][:64]
+    assert hashlib.sha256(path.read_bytes().replace(digest.encode(), b"")).hexdigest() == digest
 
 
 def test_a_graph_is_saved_as_the_matrix_that_it_stands_for(path):
@@ -61,16 +81,22 @@ def test_any_changed_byte_and_any_truncation_is_refused_by_name(path):
             load(path)
 
 
-@pytest.mark.parametrize("content", [b"a,b\n1,2\n", pickle.dumps([1]), safetensors.numpy.save({"a": np.ones(9)})])
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", pickle.dumps([1]), safetensors.numpy.save({"a": np.ones(9)})])
 def test_a_foreign_file_is_refused_by_name(path, content):
     path.write_bytes(content)
-    with pytest.raises(ModelFileError, match=r"model\.esn is not a millpond model"):
+    with pytest.raises(ModelFileError, match=r"model\.esn cannot be read .*: it is (another kind of file|empty)"):
         load(path)
 
 
+def test_a_folder_and_a_missing_file_are_refused_by_name(path):
+    for other in (path.parent, path.with_name("absent.esn")):
+        with pytest.raises(OSError, match=other.name):
+            load(other)
+
+
 def test_a_file_of_another_version_or_kind_says_so(path, monkeypatch):
-    with pytest.raises(ModelFileError, match="it is a model file"):
-        load(path, kind="statistics")
+    with pytest.raises(ModelFileError, match="its kind is 'model'"):
+        federated.Contribution.load(path)
     monkeypatch.setattr(file, "VERSION", 0)
     with pytest.raises(ModelFileError, match="upgrade"):
         load(path)
@@ -86,24 +112,28 @@ def test_a_bad_index_under_a_good_checksum_is_refused(path, pick):
         load(path)
 
 
-def test_a_failed_save_leaves_the_earlier_file_and_no_litter(path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError(28, "No space left on device")
-
-    before = path.read_bytes()
-    monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match=r"No space.*model\.esn"):
-        cases.forecaster(random_state=1).fit(waves()).save(path)
-    with pytest.raises(TypeError, match="cannot hold"):
-        save(object(), path)
-    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+def test_only_an_estimator_or_a_stream_is_a_model(path):
+    with pytest.raises(TypeError, match="not a list"):
+        save([1], path)
+    file.write([1], path, "model")
+    with pytest.raises(ModelFileError, match="not a list"):
+        load(path)
 
 
-def test_saving_follows_a_link_and_keeps_the_permissions(path):
-    path.chmod(0o600)
-    (link := path.with_name("link.esn")).symlink_to(path)
-    save([1], link)
-    assert (load(path), link.is_symlink(), path.stat().st_mode & 0o777) == ([1], True, 0o600)
+def test_a_file_cannot_name_a_module_to_import(path):
+    model = load(path)
+    object.__setattr__(model.model_.origins.form, "library", "this")
+    model.save(path)
+    with pytest.raises(ModelFileError, match="Form"):
+        load(path)
+
+
+def test_row_starts_that_scipy_would_let_through_are_refused(path):
+    matrix = sparse.csr_array((3, 3))
+    matrix.indptr[1] = 10**6
+    save(ESNForecaster(layer(3, weights=matrix)), path)
+    with pytest.raises(ModelFileError, match="bad indices"):
+        load(path)
 
 
 @dataclass

@@ -36,7 +36,9 @@ def info(
 
 
 def _is_model(path: Path) -> bool:
+    from millpond.storage.container import is_container
+
     if path.suffix.lower() == ".esn" or not path.is_file():
         return path.suffix.lower() == ".esn"
     with path.open("rb") as file:
-        return b'{"__metadata__"' in file.read(32)
+        return is_container(file.read(64))

@@ -60,8 +60,7 @@ def deliver(
     files = dict(others or {})
     if output and str(output) != "-":
         files[output] = table_bytes(frame, output.suffix)
-    for path, content in files.items():
-        write_atomically(path, content)
+    write_atomically({path: [content] for path, content in files.items()})
     say(remarks + [f"Wrote {path}." for path in files])
     if output not in files:
         sys.stdout.buffer.write(table_bytes(frame, ".csv"))

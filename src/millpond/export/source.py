@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -48,30 +49,32 @@ def _filled(template: str, words: dict[str, Any]) -> str:
     return Template((resources.files(__package__) / "templates" / f"{template}.in").read_text()).substitute(words)
 
 
-def _header(interface: Interface, members: tuple[Any, ...], words: dict[str, str]) -> str:
+def _header_parts(interface: Interface, members: tuple[Any, ...], words: dict[str, str]) -> dict[str, str]:
     name, circuits = words["name"], [member.circuit for member in members]
     signals, features = max(each.networks[0].offsets[-1] for each in circuits), max(each.features for each in circuits)
     fields = [*interface.fields, f"real signals[{signals}], features[{features}]"]
     texts = {key: values for key, values in interface.names.items() if values}
-    parts = {
+    return {
         "sizes": "\n".join(f"#define {words['NAME']}_{key} {size}" for key, size in interface.sizes.items()),
         "fields": "\n".join(f"    {re.sub('^real', f'{name}_real', field)};" for field in fields),
         "names": "".join(f"extern const char *const {name}_{key}[{len(each)}];\n" for key, each in texts.items()),
         "functions": "".join(_filled(f"{each}.h", words) for each in interface.templates[1:]),
     }
-    return _filled("header.h", words | parts)
 
 
-def _source(model: Any, words: dict[str, str]) -> tuple[str, Interface]:
+def _source_and_header(model: Any, words: dict[str, str]) -> tuple[str, str, Interface]:
     tables = Tables(words["real"])
     define_members(tables, model.members)
     interface = define_interface(tables, model)
     for key, texts in interface.names.items():
         if texts:
             tables.define(f"const char *const {words['name']}_{key}[{len(texts)}]", map(string, texts))
+    header = _header_parts(interface, model.members, words)
+    words = words | {"stamp": f"{zlib.crc32(repr([words['real'], header]).encode()):#010x}"}
     widest = max(max(each.circuit.features, each.circuit.networks[0].offsets[-1]) for each in model.members)
     parts = {"tables": tables, "activations": ACTIVATIONS, "place": "uint16_t" if widest <= 2**16 else "int32_t"}
-    return "".join(_filled(f"{each}.c", words | parts) for each in ("network", *interface.templates)), interface
+    source = "".join(_filled(f"{each}.c", words | parts) for each in ("network", *interface.templates))
+    return source, _filled("header.h", words | header), interface
 
 
 def _test(model: Any, kind: str, sample: Any, tolerance: float, words: dict[str, str]) -> tuple[str, float]:
@@ -151,9 +154,8 @@ def export_c(
         raise ValueError(f"name must be a letter followed by letters, digits or _, to be used in C; got {name!r}.")
     words = {"mark": MARK, "name": name, "NAME": name.upper(), "header": paths[1].name}
     words |= {"real": check_among("precision", precision, PRECISIONS), "f": "f" * (precision == "float")}
-    source, interface = _source(fitted, words)
+    source, header, interface = _source_and_header(fitted, words)
     tolerance = _usual_tolerance(model) if tolerance is None else check_number("tolerance", tolerance, above=True)
     test, error = _test(fitted, interface.templates[-1], sample, tolerance, words)
-    for each, text in zip(paths, (source, _header(interface, fitted.members, words), test), strict=True):
-        write_atomically(each, text.encode())
+    write_atomically({each: [text.encode()] for each, text in zip(paths, (source, header, test), strict=True)})
     return Export(*paths, name, error)

@@ -25,6 +25,7 @@ from millpond.network import Circuit
 
 CLOSED_LOOP_STEPS = 20
 _OPEN_LOOP_STEPS = 100
+_LONGEST_START = 10_000  # The most steps of a washout that the test vectors go through.
 _SEQUENCE_LENGTHS = (7, 30, 63)
 _SMOOTHING = 0.9
 _DRAWS = 4
@@ -50,7 +51,8 @@ def _signal(circuit: Circuit, rows: int, columns: int) -> Floats:
 
 def _regressor(model: Mapping, sample: Any) -> Trial:
     circuit, feeds_back = model.members[0].circuit, any(each.circuit.wiring.feeds_back for each in model.members)
-    length = max(each.starter_steps for each in model.members) + (CLOSED_LOOP_STEPS if feeds_back else _OPEN_LOOP_STEPS)
+    start = min(max(each.starter_steps for each in model.members), _LONGEST_START)
+    length = start + (CLOSED_LOOP_STEPS if feeds_back else _OPEN_LOOP_STEPS)
     rows = _signal(circuit, length, model.inputs.channels) if sample is None else sample[0][:length]
     outputs = np.array([member.simulate(Record.of([rows])) for member in model.members])
     sane = (model.reach[0] <= outputs) & (outputs <= model.reach[1]) if feeds_back else np.isfinite(outputs)
@@ -71,7 +73,8 @@ def _regressor(model: Mapping, sample: Any) -> Trial:
 def _after_history(model: Dynamics, values: Floats | None) -> tuple[Origins, dict[str, Any]]:
     """A start for a model that cannot resume, and the history that leads to it from a reset."""
     framing, members = model.framing, model.members
-    rows = framing.stride * (1 + max(_OPEN_LOOP_STEPS, *(member.recipe.washout for member in members)))
+    washout = min(max(member.recipe.washout for member in members), _LONGEST_START)
+    rows = framing.stride * (1 + max(_OPEN_LOOP_STEPS, washout))
     if values is None:  # The middle of the range throughout, as a readout with a tiny ridge blows up on noise.
         values = np.tile(model.bounds.mean(axis=0)[: framing.channels], (rows, 1))
     elif len(values) < framing.stride:

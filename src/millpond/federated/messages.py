@@ -1,14 +1,14 @@
 """What owners send each other, as files, and the check that one does not give its rows away."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
 import numpy as np
 
 from millpond.arrays import Floats
-from millpond.errors import ModelFileError
 from millpond.storage import file
+from millpond.storage.tree import build
 
 LEAST_ROWS = 30
 LEAST_IN_A_CLASS = 5
@@ -29,16 +29,12 @@ class Message:
                 f"The {self.kind} file was not written, as it would reveal the data: {self.exposure}. "
                 "To share it all the same, pass allow_few_rows=True, or --allow-few-rows to the command."
             )
-        file.save({name: value for name, value in vars(self).items() if name != "source"}, path, self.kind)
+        file.write({name: value for name, value in vars(self).items() if name != "source"}, path, self.kind)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], *, functions: file.Functions | None = None) -> Self:
         """Read the file. No code is run; `functions` is as for `millpond.load`."""
-        fields = file.load(path, functions=functions, kind=cls.kind)
-        try:
-            message = cls(**fields)
-        except (TypeError, ValueError, AttributeError) as error:
-            raise ModelFileError(f"{path} cannot be read as a millpond {cls.kind} file: {error}") from error
+        message = file.read(path, cls.kind, functions, lambda fields: build(cls, fields))
         message.source = os.fspath(path)
         return message
 

@@ -1,71 +1,75 @@
-"""Reading and writing the safetensors container. docs/model-file.md gives the format."""
+"""Saving and loading, with the file's kind and version, and errors that name it."""
 
-import hashlib
 import json
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.numpy
-
-from millpond.errors import ModelFileError
-from millpond.runtime.memory import require_memory
+from millpond.errors import ModelFileError, TooLargeError
+from millpond.storage import container
 from millpond.storage.atomic import write_atomically
 from millpond.storage.tree import Decoder, Encoder
 
 VERSION = 1
-_BLANK = "0" * 64
-_MARK = b'"millpond":"'
-_MARK_AT = len(b'12345678{"__metadata__":{')
-_DIGEST = slice(_MARK_AT + len(_MARK), _MARK_AT + len(_MARK) + len(_BLANK))
+
+Functions = Mapping[str, Callable[..., Any]]
 
 
-def _digest(content: bytes | bytearray) -> bytes:
-    """SHA-256 of every byte but the digest's own."""
-    checksum = hashlib.sha256(memoryview(content)[: _DIGEST.start])
-    checksum.update(memoryview(content)[_DIGEST.stop :])
-    return checksum.hexdigest().encode()
-
-
-def dump(value: Any, kind: str = "model") -> bytes:
-    """The bytes of a file that holds `value`."""
+def _pieces(value: Any, kind: str) -> tuple[list[bytes | memoryview], set[str]]:
+    """The file's bytes, and the functions that loading it will need."""
     encoder = Encoder()
-    document = json.dumps({"kind": kind, "version": VERSION, "content": encoder.encode(value)})
-    if encoder.needed:
-        functions = ", ".join(f"{name!r}: ..." for name in sorted(encoder.needed))
-        warnings.warn(f"A {kind} file holds no code. Load it with load(path, functions={{{functions}}}).", stacklevel=4)
-    content = bytearray(safetensors.numpy.save(encoder.arrays, metadata={"millpond": _BLANK + document}))
-    content[_DIGEST] = _digest(content)
-    return bytes(content)
+    document = {"kind": kind, "version": VERSION, "content": encoder.encode(value)}
+    return container.pack(json.dumps(document, separators=(",", ":")), encoder.arrays), encoder.needed
 
 
-def save(model: Any, path: str | os.PathLike[str], kind: str = "model") -> None:
-    """Write `model` to `path`. A failure leaves any earlier file there untouched."""
-    write_atomically(path, dump(model, kind))
+def dump(value: Any) -> bytes:
+    """The bytes of a model file that holds `value`."""
+    return b"".join(_pieces(value, "model")[0])
 
 
-def load(
-    path: str | os.PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None, kind: str = "model"
-) -> Any:
-    """Read what `save` wrote. No code is run: `functions` supplies, by name, any Python callables that it used."""
-    with Path(path).open("rb") as file:
-        if file.read(_DIGEST.start)[_MARK_AT:] != _MARK:
-            raise ModelFileError(f"{path} is not a millpond {kind} file, or its start is damaged.")
-        require_memory(3 * os.fstat(file.fileno()).st_size, f"Loading {path}", "Use a larger machine.")
-        file.seek(0)
-        content = file.read()
-    if content[_DIGEST] != _digest(content):
-        raise ModelFileError(f"{path} is damaged: its checksum does not match its content.")
+def write(value: Any, path: str | os.PathLike[str], kind: str) -> None:
     try:
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        document = json.loads(header["__metadata__"]["millpond"][len(_BLANK) :])
-        if document["kind"] != kind:
-            raise ValueError(f"it is a {document['kind']} file")
-        if document["version"] != VERSION:
-            raise ValueError(f"it has format {document['version']} and this millpond reads {VERSION}; upgrade millpond")
-        return Decoder(safetensors.numpy.load(content), functions or {}).decode(document["content"])
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, safetensors.SafetensorError) as error:
-        raise ModelFileError(f"{path} cannot be read as a millpond {kind}: {error}") from error
+        pieces, needed = _pieces(value, kind)
+    except TooLargeError as error:
+        raise TooLargeError(f"{path} was not written: {error}.") from None
+    write_atomically({path: pieces})
+    if needed:
+        functions = ", ".join(f"{name!r}: ..." for name in sorted(needed))
+        warnings.warn(f"{path} holds no code. Load it with load(path, functions={{{functions}}}).", stacklevel=4)
+
+
+def read(path: str | os.PathLike[str], kind: str, functions: Functions | None, finish: Callable[[Any], Any]) -> Any:
+    """What `finish` makes of the content of a file of this kind."""
+    refusal = f"{path} cannot be read as a millpond {kind} file"
+    with open(os.fspath(path), "rb") as file:
+        try:
+            text, arrays = container.unpack(file)
+            document = json.loads(text)
+            if document["version"] != VERSION:
+                raise ValueError(f"it has format {document['version']}, not {VERSION}; upgrade millpond")
+            if document["kind"] != kind:
+                raise ValueError(f"its kind is {document['kind']!r}")
+            return finish(Decoder(arrays, functions or {}).decode(document["content"]))
+        except MemoryError as error:
+            reason = error if isinstance(error, TooLargeError) else "it does not fit in memory"
+            raise TooLargeError(f"{refusal}: {reason}.") from None
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+            reason = error if isinstance(error, ValueError) else f"its content is malformed ({error})"
+            raise ModelFileError(f"{refusal}: {str(reason)[:300].rstrip('.')}.") from error
+
+
+def _savable(model: Any) -> Any:
+    if not hasattr(model, "save"):
+        raise TypeError(f"a model file holds an estimator or a stream, not a {type(model).__name__}")
+    return model
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write an estimator or a stream to `path`. A failure leaves any earlier file there untouched."""
+    write(_savable(model), path, "model")
+
+
+def load(path: str | os.PathLike[str], *, functions: Functions | None = None) -> Any:
+    """Read what `save` wrote. No code is run: `functions` supplies, by name, any Python callables that it used."""
+    return read(path, "model", functions, _savable)
