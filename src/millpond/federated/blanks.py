@@ -76,7 +76,8 @@ def _settled(estimator: Any, inputs: int) -> Recipe:
 def blank_model(estimator: Any, summaries: list[Summary], moments: Moments) -> Any:
     first = summaries[0]
     recipe = _settled(estimator, len(first.wiring.roles))
-    usual = np.median(np.repeat([each.usual_length for each in summaries], [each.sequences for each in summaries]))
+    lengths, counts = np.array([(each.usual_length, each.sequences) for each in summaries]).T
+    usual = np.quantile(lengths, 0.5, weights=counts, method="inverted_cdf")
     limit = min(int(usual) // 5, _LONGEST_WASHOUT) if is_auto(recipe.washout) else 0
     task = first.task(made_up_record(moments.mean, moments.deviation, first.wiring.n_given, max(limit, 1)), moments)
     seeds = recipe.random_state + np.arange(check_count("ensemble", estimator.ensemble, high=MAX_MEMBERS))

@@ -56,6 +56,8 @@ class Pool:
         self.classifies, self.intercept = isinstance(self.blank, ESNClassifier), self.first.recipe.readout.intercept
         with self.threads():
             self.totals = [merged(list(own)) for own in zip(*(each.statistics for each in self.owners), strict=True)]
+        if not 0 < self.mass < math.inf:
+            raise ValueError("The owners' rows have no usable weight.")
         self.scales: list[Any] = [column_scales(total) if self.classifies else None for total in self.totals]
 
     def threads(self) -> Any:

@@ -15,7 +15,7 @@ from millpond.training.ridge import solve
 from millpond.training.statistics import Statistics
 from millpond.training.trained import Trained
 
-_TRIALS = 24
+_TRIALS, _MOST_STEPS = 24, 2000
 _RIDGES_PER_ROW = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _SANE = 1.0  # An error, in standard deviations.
 
@@ -26,11 +26,13 @@ def with_damped_start(trained: Trained, statistics: Statistics, rows: float, mom
     if not (recipe.washout and ridges):
         return trained
     readouts = np.array([trained.weights, *(solve(statistics, each, intercept)[None] for each in ridges)])
-    record = made_up_record(moments.mean, moments.deviation, circuit.wiring.n_given, recipe.washout, _TRIALS)
+    length = min(recipe.washout, _MOST_STEPS)
+    record = made_up_record(moments.mean, moments.deviation, circuit.wiring.n_given, length, _TRIALS)
     warm = np.roll(runs.last_states(circuit, record), 1, axis=0)
     gaps = runs.open_loop(circuit, readouts, record) - runs.open_loop(circuit, readouts, record, initial=warm)
     gaps /= moments.normalization("std")[1][circuit.wiring.n_given :]
-    errors = np.sqrt((gaps**2).reshape(len(readouts), _TRIALS, recipe.washout, -1).mean(axis=(1, 3)))
+    errors = np.sqrt((gaps**2).reshape(len(readouts), _TRIALS, length, -1).mean(axis=(1, 3)))
     steps = int(np.flatnonzero(~(errors[0] <= _SANE)).max(initial=-1)) + 1
+    steps = recipe.washout if steps == length else steps
     sane = np.flatnonzero(errors.max(axis=1) <= _SANE).min(initial=len(ridges))
     return replace(trained, starter=readouts[sane], starter_steps=steps) if steps else trained
