@@ -69,6 +69,10 @@ SAVED = {
     "separator line": "sep=;\n" + text(separator=";"),
     "no header": text(header=None),
     "header as a comment": "# " + text(),
+    "joined exports": text().replace("2023-01-20", "date,load\n2023-01-20"),
+    "count of rows": text() + "(40 rows affected)\n",
+    "row numbers, as R writes them": "date load\n"
+    + "".join(f'"{k}" {line}\n' for k, line in enumerate(text(separator=" ", header=None).splitlines(), 1)),
     "row numbers": "".join(f"{k - 1 if k else ''},{line}\n" for k, line in enumerate(text().splitlines())),
 }
 
@@ -114,6 +118,7 @@ def test_a_workbook_with_notes_and_a_margin(read):
         (["13/03/2004 18.30.00", "13/03/2004 24:00"], (2004, 3, 13, 18, 30)),
         (["20200301T063000", "20200301T070000"], (2020, 3, 1, 6, 30)),
         (["2020-03-01T06:30:00.25-0130", "2020-03-01T09:00Z"], (2020, 3, 1, 8, 0, 0, 250000, dt.UTC)),
+        (["45303.041667", "45303.083333"], (2024, 1, 12, 1)),
         (["1700000000", "1700000060"], (2023, 11, 14, 22, 13, 20, 0, dt.UTC)),
     ],
 )
@@ -179,6 +184,11 @@ def test_a_repeated_negative_value_is_kept_and_pointed_out(read):
         (text().replace("2023-01-17", ""), r"is empty \(line 14\)"),
         (text().replace("1002.75", "1,002.75"), "Line 5 has 3 cells"),
         (text(header=("load", "load")), "Two columns are named"),
+        (text(number=lambda value: str(value).replace(".", ",")), "2 names, but the rows have 3 cells"),
+        (text().replace("995.25", "0.99 k"), r"'0.99 k', which is not a number \(line 4\)"),
+        (text().replace("995.25", "99\0\0\0\0"), "not a number|not Parquet"),
+        (text().replace("\n", ",a\n").replace("995.25,a", '995.25,"a'), "Line 4 opens a quote"),
+        (text("%Y-%m-%d 00:00").replace("07 00:00", "07 00:75"), "cannot be read as a date"),
         ("date,load\n", "no rows"),
         ("", "The file is empty"),
         (b"PK\x03\x04junk", "not a readable xlsx"),
@@ -189,6 +199,16 @@ def test_a_repeated_negative_value_is_kept_and_pointed_out(read):
 def test_faults_are_named(read, content, message):
     with pytest.raises(FileError, match=message):
         read(content)
+
+
+def test_a_total_without_a_label_is_left_out(read):
+    assert read("\n".join(map(str, ["y", *VALUES, sum(VALUES)]))).frame["y"].to_list() == VALUES
+
+
+def test_facts_above_the_header_are_not_data(read):
+    rows = [f"a,{day:%Y-%m-%d},{value},1" for day, value in zip(DAYS, VALUES, strict=True)]
+    facts = ["Latitude,48.2", "Longitude,16.4", "Height,198", "site,date,load,count"]
+    assert read("\n".join(facts + rows)).frame["load"].to_list() == VALUES
 
 
 def test_a_fault_in_an_unused_column_stops_nothing(read):

@@ -1,9 +1,11 @@
 """A user's file as a frame whose columns have roles."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from millpond.cli.options import Reading, Roles
@@ -42,6 +44,10 @@ class Dataset:
         yearly = re.search("(?i)year|jahr|año|année", self.time)
         return not yearly and len(steps) > 0 and 0 < steps.max() < 1.5 * steps.min()
 
+    def keep(self, rows: pl.Series) -> None:
+        self.frame = self.frame.filter(rows)
+        self.table.keep(rows)
+
     def remarks(self) -> list[str]:
         """How the file was read, for stderr."""
         used = {*self.time_parts, *self.id, *self.targets, *self.known, *self.past}
@@ -59,8 +65,6 @@ class Dataset:
 
 
 def open_table(path: Path, reading: Reading) -> Table:
-    if reading.decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal takes . or , and not {reading.decimal!r}.")
     return Table(path, Spelling(**vars(reading)))
 
 
@@ -70,7 +74,7 @@ def read_dataset(table: Table, roles: Roles, *, with_targets: bool = True) -> Da
         roles = replace(roles, time=[]) if roles.time == ["none"] and not table.has(["none"]) else roles
         given = {role: None if names is None else table.find(names) for role, names in vars(roles).items()}
         named = [name for names in given.values() for name in names or []]
-        if twice := [name for name in named if named.count(name) > 1]:
+        if twice := [name for name, count in Counter(named).items() if count > 1]:
             raise ValueError(f"Column {twice[0]!r} is named twice; each column has one role.")
         free = [name for name in table.kinds if name not in named]
         parts = guessing.guess_time(table, free) if given["time"] is None else given["time"]
@@ -93,7 +97,20 @@ def read_dataset(table: Table, roles: Roles, *, with_targets: bool = True) -> Da
             times = table.in_zone(times, labels)
         columns = [*labels, *[times] * bool(parts), *table.values(targets, numeric=True), *table.values(known + past)]
         time = None if times is None else times.name
-        return Dataset(table, pl.DataFrame(columns), time, parts, ids, targets, known, past)
+        data = Dataset(table, pl.DataFrame(columns), time, parts, ids, targets, known, past)
+    if targets and not time and _ends_in_total(data.frame[targets]):
+        table.notes.append(f"Left out line {table.cells.lines[-1]}, which is the total of the others.")
+        data.keep(pl.int_range(len(data.frame), eager=True) < len(data.frame) - 1)
+    return data
+
+
+def _ends_in_total(frame: pl.DataFrame) -> bool:
+    """Whether the last row is a total with no label, far beyond the values that it sums."""
+    if len(frame) < 6:
+        return False
+    values, last = frame[:-1].cast(pl.Float64).fill_null(0).to_numpy(), frame[-1:].cast(pl.Float64).to_numpy()[0]
+    with np.errstate(all="ignore"):
+        return np.allclose(values.sum(axis=0), last, 1e-6, 0) and (np.abs(last) > 3 * np.abs(values).max(axis=0)).any()
 
 
 def split_trailing(data: Dataset) -> None:
@@ -104,6 +121,6 @@ def split_trailing(data: Dataset) -> None:
     ).to_series()
     order = frame[data.time] if data.time else pl.int_range(len(frame), eager=True)
     if filled.any() and not (kept := order <= order.filter(filled).max()).all():
-        data.frame, data.trailing = frame.filter(kept), frame.filter(~kept)
-        data.table.keep(kept)
+        data.trailing = frame.filter(~kept)
+        data.keep(kept)
         data.table.notes.append(f"Took the last {len(data.trailing):,} rows, which have no values yet, as the future.")

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from millpond.files.faults import RowError
-from millpond.files.spelling import Spelling
+from millpond.files.spelling import ORDERS, Spelling
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-ORDERS = ("ymd", "dmy", "mdy")
 PARTS_OF_YEAR = {"quarter": "Q", "qtr": "Q", "week": "W", "wk": "W", "doy": "D", "day_of_year": "D"}
 TIME_NAME = re.compile(
     r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
@@ -21,9 +20,10 @@ TIME_NAME = re.compile(
 
 _CLOCK = (
     r"(?i)^(?<date>.*?)(?:(?:^|[\s,_T]+)(?<hour>\d{1,2})"
-    r"(?::(?<minute>\d\d)(?::(?<second>\d\d(?:[.,]\d+)?))?\s*(?<half>[ap])?\.?m?\.?|\s*(?<only_half>[ap])m)"
+    r"(?::(?<minute>[0-5]\d)(?::(?<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?\s*(?<half>[ap])?\.?m?\.?|\s*(?<only_half>[ap])m)"
     r"\s*(?<utc>z|utc|gmt)?\s*(?:(?<sign>[-+])(?<hours_ahead>\d\d):?(?<minutes_ahead>\d\d)?)?)?$"
 )
+_ISO = r"^[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d:[0-5]\d)?$"
 _YEAR, _MONTH = r"(1[89]|20)\d\d", "(0[1-9]|1[0-2])"
 _DIGITS_ONLY = rf"^({_YEAR}{_MONTH}(0[1-9]|[12]\d|3[01])|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR})$"
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
@@ -68,6 +68,10 @@ def looks_like_clock(cells: pl.Series) -> bool:
 
 def parse_times(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Text as datetimes. Times of day with an offset from UTC become UTC."""
+    if cells.str.contains(_ISO).all():  # The commonest spelling, at a tenth of the cost.
+        full = (cells.str.replace("T", " ", literal=True) + " 00:00:00").str.head(19)
+        if not (plain := full.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)).null_count():
+            return plain
     distinct = cells.fill_null("").unique(maintain_order=True)
     place = cells.fill_null("").replace_strict(distinct, np.arange(len(distinct))).to_numpy()
     parts = _split(distinct)
@@ -110,7 +114,9 @@ def times_from_numbers(numbers: pl.Series) -> pl.Series | None:
         return compact
     values = numbers.cast(pl.Float64).to_numpy()
     low, high = values.min(), values.max()
-    if low > 10_000 and high < 80_000 and re.search("(?i)dat|day|month|week", numbers.name):
+    # Fractions that are whole minutes, yet no round decimals, can only be times of day.
+    by_minute = np.abs(values * 1440 - np.rint(values * 1440)).max() < 0.01 and (values.round(4) != values).any()
+    if low > 10_000 and high < 80_000 and (by_minute or re.search("(?i)dat|day|month|week", numbers.name)):
         return pl.Series(numbers.name, np.datetime64("1899-12-30", "us") + np.rint(values * 86400).astype("m8[s]"))
     for per_second in (1, 1e3, 1e6, 1e9):
         if low > 3e8 * per_second and high < 4.2e9 * per_second:
@@ -162,8 +168,6 @@ def _clock(parts: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 def _days(texts: pl.Series, order: str | None, name: str) -> np.ndarray:
     """Read every date in the one order of day, month and year that fits the whole column."""
-    if order not in (None, *ORDERS):
-        raise ValueError(f"The date order must be one of {', '.join(ORDERS)}, not {order!r}.")
     distinct = texts.unique(maintain_order=True)
     readings = [_readings(text) for text in distinct]
     options = {each: [found.get(each) for found in readings] for each in ([order] if order else ORDERS)}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -43,9 +43,9 @@ def parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return numbers
 
 
-def find_decimal_mark(cells: pl.Series, others: list[pl.Series], separator: str | None) -> str:
+def find_decimal_mark(cells: pl.Series, others: Iterable[pl.Series], separator: str | None) -> str:
     """The decimal mark that a column shows, or else the one that the other columns or the separator show."""
-    if not cells.str.contains("[.,]").any():
+    if not cells.str.contains(r",|\.\d{3}\b").any():
         return "."
     for columns in ([_sample(cells)], [cells], others):
         lead = sum(_read(each, ".").count() - _read(each, ",").count() for each in columns)
@@ -97,7 +97,8 @@ def _read(cells: pl.Series, decimal: str) -> pl.Series:
     text = cells.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^\((.*)\)$|^(\d.*)-$", "-$1$2")
     text = text.str.replace(r"^([-+]?)[$€£¥]\s?", "$1")
     units = text.str.extract(r"\d(\s?[%$€£¥°]\p{L}?|\s\p{L}[\p{L}/23]{0,5})$").drop_nulls().unique()
-    if len(units) == 1:
+    # Among bare numbers, "1.2 M" or "5%" is on another scale.
+    if len(units) == 1 and (re.search("[$€£¥°]", units[0]) or not text.str.contains(r"[1-9][.,0]*$").any()):
         text = text.str.strip_suffix(units[0])
     group = r"[, '’]" if decimal == "." else r"[. '’]"
     whole = rf"([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d*)"

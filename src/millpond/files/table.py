@@ -24,6 +24,7 @@ class Table:
     def __init__(self, path: Path, spelling: Spelling) -> None:
         self.name = "standard input" if str(path) == "-" else str(path)
         self.spelling = spelling
+        self._converted: dict[str, pl.Series] = {}
         with self.naming_file():
             self.cells = read_cells(path, spelling)
         self.notes, self.is_array = self.cells.notes, self.cells.is_array
@@ -41,6 +42,7 @@ class Table:
 
     def keep(self, rows: pl.Series) -> None:
         """Forget the rows where `rows` is false."""
+        self._converted.clear()
         self.cells.frame, self.cells.lines = self.cells.frame.filter(rows), self.cells.lines.filter(rows)
 
     @cached_property
@@ -74,7 +76,10 @@ class Table:
 
     def values(self, names: Sequence[str], *, numeric: bool = False) -> list[pl.Series]:
         """Columns as numbers, flags or text, with null for missing values."""
-        columns = [self._values(name, numeric) for name in names]
+        columns = [
+            self.numbers(name) if numeric or self.kinds[name] == "number" else self._values(name, False)
+            for name in names
+        ]
         floats = [column for column in columns if column.dtype == pl.Float64]
         markers = [float(text) for text in self.spelling.missing or () if re.fullmatch(r"-?\d+(\.\d*)?", text)]
         if not self.spelling.missing and floats:
@@ -86,7 +91,9 @@ class Table:
 
     def numbers(self, name: str) -> pl.Series:
         """A column as numbers, with no search for markers of missing values."""
-        return self._values(name, numeric=True)
+        if name not in self._converted:
+            self._converted[name] = self._values(name, numeric=True)
+        return self._converted[name]
 
     def times(self, names: Sequence[str]) -> pl.Series:
         """The time that one or more columns spell: datetimes or, failing that, numbers."""
@@ -108,7 +115,13 @@ class Table:
             if column.null_count():
                 raise RowError(f"Column {name!r} is empty", column.is_null().arg_true().to_list())
             found = dates.times_from_numbers(column)
-            return found if found is not None else column.cast(pl.Int64) if (column % 1 == 0).all() else column
+            return (
+                found
+                if found is not None
+                else column.cast(pl.Int64)
+                if ((column % 1 == 0) & (column.abs() < 2**53)).all()
+                else column
+            )
         return column if column.dtype.is_temporal() else dates.parse_times(column.cast(pl.String), self.spelling)
 
     def _joined_time(self, names: Sequence[str]) -> pl.Series:
@@ -158,9 +171,9 @@ class Table:
             return flags
         if kind not in ("number", "empty") and not numeric:
             return column
-        others = [self.cells.frame[other].head(2000) for other in self.named("number") if other != name]
-        others = [other for other in others if other.dtype == pl.String]
-        mark = self.spelling.decimal or numbers.find_decimal_mark(column, others, self.cells.separator)
+        others = (self.cells.frame[other].head(2000) for other in self.named("number") if other != name)
+        texts = (other for other in others if other.dtype == pl.String)
+        mark = self.spelling.decimal or numbers.find_decimal_mark(column, texts, self.cells.separator)
         return numbers.parse_numbers(column, mark)
 
     @cached_property
