@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from millpond import TableForecaster
 from millpond.tables import frames
 from millpond.tables.calendar import find_calendar
 from millpond.tables.schema import find_schema
@@ -10,7 +11,7 @@ from millpond.tables.schema import find_schema
 def laid_out(times, values=1.0):
     frame = frames.open_frame(pd.DataFrame({"when": times, "y": values}))
     schema = find_schema(frame, "when", None, "y", None, None)
-    return schema, *schema.panel(frame, [])
+    return schema, *schema.panel(frame, [])[:2]
 
 
 def continued(times, count):
@@ -38,6 +39,9 @@ def continued(times, count):
         "ME",
         "BME",
         "BMS",
+        "SMS",
+        "SME",
+        "SMS-16",
         "2ME",
         "QS",
         "QE",
@@ -75,6 +79,90 @@ def test_readings_stamped_a_little_late():
     times = pd.date_range("2022-01-02", periods=60, freq="10min")
     late = times[:50] + pd.to_timedelta(np.random.default_rng(0).integers(0, 40, 50), unit="s")
     assert continued(late, 10) == list(times[50:])
+
+
+@pytest.mark.parametrize("first", [1, 15])
+def test_paydays_that_move_off_weekends(first):
+    due = pd.date_range("2019-01-01", periods=90, freq="SMS" if first == 1 else "SME")
+    paid = pd.to_datetime(np.busday_offset(due.to_numpy("M8[D]"), 0, "backward"))
+    assert continued(paid[:60], 30) == list(paid[60:])
+
+
+def test_a_season_of_half_months_is_continued():
+    times, values = pd.date_range("2019", periods=96, freq="SMS"), np.resize(np.arange(24.0) % 7, 96)
+    found = TableForecaster(12).fit(pd.DataFrame({"date": times, "y": values})[:84]).forecast()
+    np.testing.assert_allclose(found.y, values[84:], atol=1e-3)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("freq", ["20ms", "s", "45s", "7min", "h", "8h", "12h", "D", "7D"])
+def test_jittered_times_keep_their_step_and_their_values(freq, zone):
+    rng, times = (
+        np.random.default_rng(0),
+        pd.date_range("2022-04-04", periods=25 if freq == "7D" else 150, freq=freq, tz=zone),
+    )
+    step, kept = times[1] - times[0], np.delete(np.arange(len(times)), [5, 17])
+    moved = times + pd.to_timedelta(rng.uniform(-0.2, 0.2, len(times)) * step.total_seconds(), unit="s")
+    _, panel, _ = laid_out(moved[kept], 1.0 * kept)
+    assert np.flatnonzero(~np.isnan(panel.targets)).tolist() == kept.tolist()
+    assert np.diff(continued(moved[kept], 2))[0] == step
+
+
+@pytest.mark.parametrize("gaps", [np.full(600, 60.4), np.full(600, 59.3), np.where(np.arange(600) == 300, 87, 60.0)])
+def test_a_clock_that_drifts_or_restarts_is_followed(gaps):
+    seconds = (gaps + np.random.default_rng(0).normal(0, 0.2, 600) * (gaps[0] != 60)).cumsum()
+    schema, panel, _ = laid_out(pd.to_datetime(seconds, unit="s"), seconds)
+    assert str(schema.frequency) == "every minute"
+    assert np.nanmax(np.abs(panel.targets[:, 0] - panel.ticks / 1e6)) <= 30
+
+
+def test_a_rare_saturday_is_left_out_and_counted():
+    days = pd.bdate_range("2022-01-03", periods=50)
+    table = pd.DataFrame({"date": days, "y": np.arange(50.0)})[:40]
+    odd = pd.concat([table, pd.DataFrame({"date": [pd.Timestamp("2022-01-22")], "y": [3.0]})])
+    model = TableForecaster(10).fit(odd)
+    assert "Left out: 1 rows" in model.summary()
+    for found in (model.forecast(), model.forecast(history=odd)):
+        assert (found.date.tolist(), found.y.tolist()) == (days[40:].tolist(), pytest.approx(range(40, 50)))
+    with pytest.raises(ValueError, match="without this weekday"):
+        model.forecast(history=table.assign(date=pd.date_range("2022-03-01", periods=40)))
+
+
+def test_saturdays_that_have_lately_opened_are_kept():
+    times = pd.bdate_range("2022-01-03", periods=200).union(pd.date_range(end="2022-10-08", periods=4, freq="W-SAT"))
+    assert str(laid_out(times)[0].frequency) == "business days, 6 a week"
+
+
+def test_a_holiday_that_the_future_table_skips_is_not_forecast():
+    days = pd.bdate_range("2022-01-03", periods=110).delete([10, 35, 74, 104])
+    table = pd.DataFrame({"date": days, "rate": np.random.default_rng(0).normal(size=106)}).eval("y = 3 * rate")
+    found = TableForecaster(10, covariates="rate").fit(table[:97]).forecast(future=table[97:])
+    assert found.date.tolist() == days[97:].tolist()
+    np.testing.assert_allclose(found.y, table.y[97:], atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("fine", "coarse", "names"),
+    [
+        ("D", "MS", "daily.*monthly"),
+        ("h", "D", "hourly.*daily"),
+        ("B", "W", "business.*weekly"),
+        ("MS", "QS", "monthly.*quarterly"),
+    ],
+)
+def test_mixed_frequencies_are_named(fine, coarse, names):
+    parts = [
+        pd.DataFrame({"key": f, "date": pd.date_range("2020", periods=30, freq=f), "y": 1.0}) for f in (coarse, fine)
+    ]
+    with pytest.raises(ValueError, match=f"different frequencies, as do {fine} .{names}"):
+        TableForecaster(id="key").fit(pd.concat(parts))
+
+
+def test_series_that_lack_most_days_are_still_daily():
+    rng = np.random.default_rng(0)
+    keys, days = np.nonzero(rng.random((3000, 60)) < rng.uniform(0.05, 0.9, (3000, 1)))
+    frame = frames.open_frame(pd.DataFrame({"key": keys, "when": days.astype("M8[D]"), "y": 1.0}))
+    assert str(find_schema(frame, "when", "key", "y", None, None).frequency) == "daily"
 
 
 def test_numbers_and_periods_keep_their_type():

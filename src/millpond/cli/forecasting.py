@@ -12,7 +12,8 @@ from millpond.cli import dataset, models
 from millpond.cli.dataset import Dataset
 from millpond.cli.options import Reading, Roles, Settings
 from millpond.files.faults import RowError, listed
-from millpond.tables.schema import FutureRowError, Schema
+from millpond.tables.future import FutureRowError
+from millpond.tables.schema import Schema
 
 
 @dataclass

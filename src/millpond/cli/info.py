@@ -29,7 +29,8 @@ def info(
     with data.table.naming_file():
         frame = frames.open_frame(data.frame)
         found = schema.find_schema(frame, data.time, data.id, data.targets, data.known, data.past)
-        counts = summary.count_gaps(found.panel(frame, [])[0], found, len(frame))
+        panel, _, rows = found.panel(frame, [])
+        counts = summary.count_gaps(panel, found, rows)
     kinds = listed([f"{name} ({kind})" for name, kind in data.table.kinds.items()], 50)
     lines = [*data.remarks(), f"Columns: {kinds}", *summary.describe_table(found, counts)]
     print(outputs.printable([*lines, f"Targets: {listed(data.targets, 50)}"]))

@@ -11,7 +11,7 @@ from millpond.runtime.memory import require_memory
 from millpond.tables import frames
 from millpond.tables.model import TableModel
 from millpond.tables.scaling import naive_errors
-from millpond.tables.schema import Schema
+from millpond.tables.schema import Schema, id_text
 from millpond.tables.scores import mean, scores, seasonal_naive
 from millpond.tables.setup import windows
 
@@ -46,17 +46,17 @@ def steps_back(steps: int, horizon: int, origins: int | None, step: int) -> Ints
 
 def split(frame: frames.Frame, schema: Schema, horizon: int, origins: int | None, step: int) -> tuple[Any, Ints]:
     """The table up to the first origin, and `steps_back`."""
-    panel, _ = schema.panel(frame, [])  # Faults are named by their rows in the whole table.
-    ticks = schema.ticks(frame, frames.read_ids(frame, schema.id)[1])
+    panel = schema.panel(frame, [])[0]  # Faults are named by their rows in the whole table.
+    ticks = schema.frequency.ticks(schema.times(frame, frames.read_ids(frame, schema.id)[1]))
     back = steps_back(int(np.ptp(panel.ticks) // panel.step) + 1, horizon, origins, step)
-    return frame[np.flatnonzero(ticks <= ticks.max() - back[0] * panel.step)].to_native(), back
+    return frame[np.flatnonzero(ticks <= panel.ticks.max() - back[0] * panel.step)].to_native(), back
 
 
 def run(fitted: Any, frame: frames.Frame, back: Ints, levels: Sequence[float], jobs: int) -> Backtest:
     """Forecast from `back` steps before the table's last time; the last of them is the horizon."""
     model: TableModel = fitted.model_
     schema: Schema = fitted.schema_
-    panel, ids = schema.panel(frame, fitted.ids_)
+    panel, ids, _ = schema.panel(frame, fitted.ids_)
     horizon, season = int(back[-1]), model.setup.calendar.cycle
     cells = len(panel.series) * len(back) * horizon * len(schema.targets) * (4 + 2 * len(levels))
     require_memory(32.0 * cells, "The backtest", "Use fewer origins.")
@@ -66,7 +66,7 @@ def run(fitted: Any, frame: frames.Frame, back: Ints, levels: Sequence[float], j
     kept = usable.any(axis=1)
     if not kept.any():
         raise ValueError("No series has rows both before and after the backtest's first origin.")
-    left_out = [schema.describe(ids[series]) for series in panel.series[~kept]]
+    left_out = [id_text(ids[series]) for series in panel.series[~kept]]
     panel, rows, usable = (panel.excerpt(panel.starts[kept], panel.ends[kept], horizon), rows[kept], usable[kept])
     origins = (panel.starts[:, None] + rows)[usable]
     bands = model.forecast(panel, [each[panel.series] for each in model.traits], origins, horizon, levels, jobs)

@@ -88,6 +88,8 @@ def find_calendar(frequency: Frequency, panel: Panel, seasons: tuple[int, ...] |
 
 def _natural_seasons(frequency: Frequency) -> list[int]:
     step, slots = frequency.step, frequency.open
+    if (per_month := len(frequency.days)) > 1:
+        return [per_month, 12 * per_month]
     if frequency.kind in ("number", "month"):
         return [12 // step] if frequency.kind == "month" and 12 % step == 0 else []
     if len(slots):

@@ -20,9 +20,10 @@ from millpond.storage.tree import storable
 from millpond.tables import backtesting, frames, summary
 from millpond.tables.backtesting import Backtest
 from millpond.tables.calendar import find_calendar
+from millpond.tables.future import fill_future
 from millpond.tables.model import fit_model
 from millpond.tables.panel import Panel
-from millpond.tables.schema import Ids, Schema, find_schema
+from millpond.tables.schema import Ids, Schema, find_schema, id_text
 from millpond.tables.setup import Setup
 
 MAX_HORIZON = 10_000
@@ -91,14 +92,14 @@ class TableForecaster(Displayed):
         """Learn from the table. If that fails, an earlier fit stays as it was."""
         frame, jobs = frames.open_frame(table), count_jobs(self.n_jobs)
         schema = self._schema(frame)
-        panel, ids = schema.panel(frame, [])
+        panel, ids, counts = schema.panel(frame, [])
         longest = _require_values(panel, schema, ids, MIN_VALUES)
         setup = self._setup(schema, panel, longest)
         with progress.bar():
             model = fit_model(panel, setup, jobs)
         self.schema_, self.ids_, self.model_ = schema, ids, model
         self.history_ = panel.excerpt(panel.recall(panel.ends, setup.memory), panel.ends)
-        self.counts_ = summary.count_gaps(panel, schema, len(frame))
+        self.counts_ = summary.count_gaps(panel, schema, counts)
         return self
 
     def forecast(
@@ -115,20 +116,21 @@ class TableForecaster(Displayed):
         panel, ids, library = self.history_, self.ids_, schema.library
         if history is not None:
             frame = frames.open_frame(history)
-            (panel, ids), library = schema.panel(frame, ids), frames.library_of(frame)
+            (panel, ids, _), library = schema.panel(frame, ids), frames.library_of(frame)
             panel = panel.continuing(self.history_) if schema.time else panel
             _require_values(panel, schema, ids, 1)
         cells = len(panel.series) * horizon * (len(schema.targets) * (2 + 2 * len(levels)) + panel.known.shape[1])
         require_memory(32.0 * cells, "The forecast", "Shorten the horizon, or pass fewer series as history.")
         ahead = panel.excerpt(panel.recall(panel.ends, self.model_.setup.memory), panel.ends, horizon)
-        schema.fill_future(ahead, ids, None if future is None else frames.open_frame(future))
+        wanted = fill_future(schema, ahead, ids, None if future is None else frames.open_frame(future))
         with progress.bar():
             bands = self.model_.forecast(
                 ahead, self.model_.traits_of(panel, jobs), ahead.ends - 1, horizon, levels, jobs
             )
-        ticks = ahead.ticks[(ahead.ends[:, None] + np.arange(horizon)).ravel()]
-        columns = schema.band_columns(bands, levels)
-        return schema.frame(ids, np.repeat(ahead.series, horizon), {schema.time or "step": ticks}, columns, library)
+        rows = (ahead.ends[:, None] + np.arange(horizon)).ravel()[wanted]
+        columns = {name: column[wanted] for name, column in schema.band_columns(bands, levels).items()}
+        ticks = {schema.time or "step": ahead.ticks[rows]}
+        return schema.frame(ids, ahead.series[ahead.owner(rows)], ticks, columns, library)
 
     def backtest(
         self, table: Any, *, origins: int | None = None, step: int | None = None, levels: Sequence[float] = (80, 95)
@@ -199,6 +201,6 @@ def _require_values(panel: Panel, schema: Schema, ids: Ids, least: int) -> int:
         if own.max() < least:
             raise ValueError(f"Too few rows: {name!r} has {own.max()} values in its longest series and needs {least}.")
         if not own.all():
-            empty = listed([schema.describe(ids[series]) for series in panel.series[own == 0]])
+            empty = listed([id_text(ids[series]) for series in panel.series[own == 0]])
             raise ValueError(f"The target {name!r} has no values in these series: {empty}. Remove them.")
     return int(counts.max(axis=0).min())

@@ -70,6 +70,7 @@ def read_times(frame: Frame, name: str, *, counting: bool = False) -> tuple[np.n
     if series.dtype.is_numeric():
         values = series.to_numpy()
         _require(np.isfinite(values), f"The time in column {name!r} is missing")
+        _require(np.abs(values) < 4e18, f"The time in column {name!r} is beyond 4e18")
         if counting or (compact := dates.compact_dates(pl.Series(name, values))) is None:
             return values.astype(np.int64 if series.dtype.is_integer() else float), TimeType("number")
         series = nw.from_native(compact, series_only=True)
@@ -121,10 +122,14 @@ def read_ids(frame: Frame, names: list[str]) -> tuple[list[tuple[Any, ...]], Int
         return [()], np.zeros(len(frame), np.int64)
     for name in names:
         _require(~column(frame, name).is_null().to_numpy(), f"The id in column {name!r} is missing")
+    keys = frame.select(names)
+    # Ids mostly come in blocks, and only a block's first row is looked up.
+    changes = [keys[name][1:].to_numpy() != keys[name][:-1].to_numpy() for name in names]
+    firsts = np.flatnonzero(np.append(True, np.any(changes, axis=0)))
     places: dict[tuple[Any, ...], int] = {}
-    keys = zip(*(frame[name].to_list() for name in names), strict=True)
-    series = np.fromiter((places.setdefault(key, len(places)) for key in keys), np.int64, len(frame))
-    return list(places), series
+    found = zip(*(keys[name][firsts].to_list() for name in names), strict=True)
+    series = np.fromiter((places.setdefault(key, len(places)) for key in found), np.int64, len(firsts))
+    return list(places), np.repeat(series, np.diff(firsts, append=len(frame)))
 
 
 def make_frame(columns: dict[str, Any], library: str, times: dict[str, TimeType]) -> Any:

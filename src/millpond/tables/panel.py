@@ -7,11 +7,8 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine.record import rows_of
-from millpond.files.faults import RowError
 from millpond.storage.tree import storable
-from millpond.tables.frequency import Frequency, off_grid
 
-_SPARSEST = 20  # Grid rows per row of the table, past which a time is taken for a slip of the pen.
 _MOST_REVISED = 2  # The latest rows of a table are often provisional.
 
 
@@ -116,32 +113,3 @@ def batches(sizes: Ints, most: int) -> Iterator[slice]:
     """Consecutive items, grouped so that their sizes add up to about `most`."""
     edges = np.flatnonzero(np.diff(np.cumsum(sizes) // most)) + 1
     return map(slice, [0, *edges], [*edges, len(sizes)])
-
-
-def lay_out(columns: list[Floats], ticks: Ints, series: Ints, frequency: Frequency) -> Panel:
-    """Sort a table's rows of targets, known and past covariates onto the grid. Absent rows become NaN."""
-    order = np.lexsort((ticks, series))
-    ticks, series, step = ticks[order], series[order], frequency.step
-    firsts = np.flatnonzero(np.diff(series, prepend=-1))
-    counts = np.diff(firsts, append=len(ticks))
-    gaps = np.where(series[1:] == series[:-1], np.diff(ticks), step)
-    if len(repeats := np.flatnonzero(gaps == 0)):
-        remedy = "For several series, name the id column (--id); for clocks that went back, the zone (--timezone)."
-        others = ", as are others" * (len(np.unique(ticks[repeats])) > 1)
-        rows = order[np.union1d(repeats, repeats + 1)].tolist()
-        raise RowError(f"The time {frequency.text(ticks[repeats[0]])} is repeated{others}", rows, remedy)
-    if (gaps % step).any():
-        phases = np.split(ticks % step, firsts[1:])
-        raise off_grid(frequency, order[np.concatenate([own != np.sort(own)[len(own) // 2] for own in phases])])
-    places = np.append(0, np.cumsum(gaps // step))
-    if places[-1] > _SPARSEST * len(ticks) + 1000:
-        widest = int(gaps.argmax())
-        span = f"{frequency.text(ticks[widest])} to {frequency.text(ticks[widest + 1])}"
-        problem = f"Nearly all steps of the frequency ({frequency}) are absent; the widest gap is from {span}"
-        raise RowError(problem, order[widest : widest + 2].tolist(), "Check those times.")
-    bounds = np.append(places[firsts], places[firsts[-1] + counts[-1] - 1] + 1)
-    filled = [np.full((bounds[-1], column.shape[1]), np.nan) for column in columns]
-    for grid, column in zip(filled, columns, strict=True):
-        grid[places] = column[order]
-    grid_ticks = np.repeat(ticks[firsts] - bounds[:-1] * step, np.diff(bounds)) + np.arange(bounds[-1]) * step
-    return Panel(filled[0], filled[1], filled[2], grid_ticks, bounds, series[firsts], step)

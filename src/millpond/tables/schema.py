@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.files.faults import RowError, listed
+from millpond.files.faults import listed
 from millpond.storage.tree import storable
 from millpond.tables import frames
 from millpond.tables.covariates import Covariate
 from millpond.tables.frames import Frame, TimeType
-from millpond.tables.frequency import Frequency, find_frequency
-from millpond.tables.panel import Panel, lay_out
+from millpond.tables.frequency import Frequency
+from millpond.tables.gridding import lay_out
+from millpond.tables.panel import Panel
+from millpond.tables.spacing import check_one_frequency, find_frequency
 
 Ids = list[tuple[Any, ...]]
 
 
-class FutureRowError(RowError):
-    """The rows are those of the table of future covariates."""
+def id_text(key: tuple[Any, ...]) -> str:
+    return "/".join(map(str, key))
 
 
 @storable
@@ -35,38 +37,13 @@ class Schema:
     frequency: Frequency
     library: str
 
-    def panel(self, frame: Frame, fitted: Ids) -> tuple[Panel, Ids]:
-        """The table on the grid. Its series are numbered by the ids returned: `fitted`, then any new ones."""
-        series, ids = self._series(frame, fitted)
+    def panel(self, frame: Frame, fitted: Ids) -> tuple[Panel, Ids, dict[str, int]]:
+        """The table on the grid, the ids that number its series (`fitted`, then new ones), and `lay_out`'s counts."""
+        series, ids = self.series(frame, fitted)
         targets = np.column_stack([frames.read_target(frame, name) for name in self.targets])
-        columns = [targets, _encoded(frame, self.known), _encoded(frame, self.past)]
-        return lay_out(columns, self.ticks(frame, series), series, self.frequency), ids
-
-    def describe(self, key: tuple[Any, ...]) -> str:
-        return "/".join(map(str, key))
-
-    def fill_future(self, panel: Panel, ids: Ids, future: Frame | None) -> None:
-        """Write the known covariates into the panel's room. Every row of it needs them."""
-        if not self.known:
-            return
-        names = listed([covariate.name for covariate in self.known])
-        ahead = (panel.ends[:, None] + np.arange(panel.room)).ravel()
-        if future is not None:
-            try:
-                rows, places = self._match(panel, ids, future)
-                if len(repeated := rows[np.bincount(places)[places] > 1]):
-                    raise RowError("A time is repeated", np.unique(repeated).tolist())
-                panel.known[places] = _encoded(future, self.known)[rows]
-            except RowError as error:
-                raise FutureRowError(f"{error.problem} in the future table", error.rows, error.remedy) from None
-        if len(absent := ahead[np.isnan(panel.known[ahead]).any(axis=1)]):
-            shown = zip(panel.series[panel.owner(absent[:5])], panel.ticks[absent[:5]], strict=True)
-            where = ", ".join(f"{self.describe(ids[key])} {self.frequency.text(tick)}".strip() for key, tick in shown)
-            raise ValueError(
-                f"The future table must give {names} for every row of the forecast, and lacks {len(absent):,} "
-                f"of them: {where}{', ...' * (len(absent) > 5)}. A covariate that is not known ahead "
-                "belongs among the past covariates."
-            )
+        columns = [targets, encoded(frame, self.known), encoded(frame, self.past)]
+        panel, counts = lay_out(columns, self.times(frame, series), series, self.frequency)
+        return panel, ids, counts
 
     def band_columns(self, bands: Floats, levels: Sequence[float]) -> dict[str, Floats]:
         """`TableModel.forecast`'s result as named columns."""
@@ -83,14 +60,14 @@ class Schema:
         columns = dict(zip(self.id, keys, strict=True)) | times | values
         return frames.make_frame(columns, library, dict.fromkeys(times, self.time_type))
 
-    def _series(self, frame: Frame, fitted: Ids) -> tuple[Ints, Ids]:
+    def series(self, frame: Frame, fitted: Ids) -> tuple[Ints, Ids]:
         own, series = frames.read_ids(frame, self.id)
         # Compared as text, since a file gives as text the ids that another table held as numbers.
         ids = {tuple(map(str, key)): key for key in fitted + own}
         places = {text: place for place, text in enumerate(ids)}
         return np.array([places[tuple(map(str, key))] for key in own])[series], list(ids.values())
 
-    def ticks(self, frame: Frame, series: Ints) -> Ints:
+    def times(self, frame: Frame, series: Ints) -> np.ndarray:
         if self.time is None:
             return _counted(series)
         times, kind = frames.read_times(frame, self.time, counting=self.time_type.kind == "number")
@@ -100,21 +77,7 @@ class Schema:
         ]
         if forms[0] != forms[1]:
             raise ValueError(f"Column {self.time!r} held {forms[0]} when fitted, and now holds {forms[1]}.")
-        return self.frequency.ticks(times)
-
-    def _match(self, panel: Panel, ids: Ids, future: Frame) -> tuple[Ints, Ints]:
-        """The future table's rows that fall in the panel's room, and where."""
-        if self.id and not set(self.id) & set(future.columns):  # One table for every series.
-            owners, rows = np.divmod(np.arange(len(panel.series) * len(future)), len(future))
-            ticks = self.ticks(future, np.zeros(len(future), int))[rows]
-        else:
-            series, every = self._series(future, ids)
-            lookup = np.full(len(every), -1)
-            lookup[panel.series] = np.arange(len(panel.series))
-            owners, rows, ticks = lookup[series], np.arange(len(future)), self.ticks(future, series)
-        leads, rest = np.divmod(ticks - (0 if self.time is None else panel.ticks[panel.ends][owners]), panel.step)
-        wanted = (owners >= 0) & (rest == 0) & (leads >= 0) & (leads < panel.room)
-        return rows[wanted], (panel.ends[owners] + leads)[wanted]
+        return times
 
 
 def find_schema(frame: Frame, time: Any, id: Any, target: Any, covariates: Any, past_covariates: Any) -> Schema:
@@ -134,7 +97,10 @@ def find_schema(frame: Frame, time: Any, id: Any, target: Any, covariates: Any, 
     kind, frequency = TimeType("number"), Frequency("number", 1)
     if times:
         values, kind = frames.read_times(frame, times[0])
-        frequency = find_frequency(values, frames.read_ids(frame, ids)[1], dated=kind.kind != "number", zone=kind.zone)
+        (keys, series), dated = frames.read_ids(frame, ids), kind.kind != "number"
+        if len(keys) > 1:
+            check_one_frequency(values, series, lambda one: id_text(keys[one]), dated=dated, zone=kind.zone)
+        frequency = find_frequency(values, series, dated=dated, zone=kind.zone)
     measured = [[Covariate.measure(name, frames.read_values(frame, name)) for name in names] for names in (known, past)]
     return Schema(
         times[0] if times else None, ids, targets, measured[0], measured[1], kind, frequency, frames.library_of(frame)
@@ -152,7 +118,7 @@ def _require_distinct(names: list[str]) -> None:
         )
 
 
-def _encoded(frame: Frame, covariates: list[Covariate]) -> Floats:
+def encoded(frame: Frame, covariates: list[Covariate]) -> Floats:
     return np.hstack([np.zeros((len(frame), 0)), *(c.encode(frames.read_values(frame, c.name)) for c in covariates)])
 
 

@@ -13,15 +13,15 @@ from millpond.tables.scores import compared
 _STRATEGIES = {0.0: "direct", 0.5: "mean of direct and recursive", 1.0: "recursive"}
 
 
-def count_gaps(panel: Panel, schema: Schema, rows: int) -> dict[str, Any]:
-    """The rows read, the rows absent from the grid, and each column's missing values in the rows that exist."""
-    absent = len(panel.ticks) - rows
+def count_gaps(panel: Panel, schema: Schema, rows: dict[str, int]) -> dict[str, Any]:
+    """`lay_out`'s counts, the rows read, and each column's missing values in the rows that exist."""
     missing = dict(zip(schema.targets, np.isnan(panel.targets).sum(axis=0), strict=True))
     for covariates, values in ((schema.known, panel.known), (schema.past, panel.past)):
         firsts = np.cumsum([0, *(len(covariate.categories or [0]) for covariate in covariates)])
         missing |= {c.name: np.isnan(values[:, first]).sum() for c, first in zip(covariates, firsts[:-1], strict=True)}
-    missing = {name: int(count) - absent for name, count in missing.items()}
-    return {"rows": rows, "series": len(panel.series), "absent_rows": absent, "missing_values": missing}
+    missing = {name: int(count) - rows["absent"] for name, count in missing.items()}
+    read = len(panel.ticks) - rows["absent"] + rows["closed"] + rows["averaged"]
+    return {**rows, "rows": read, "series": len(panel.series), "missing_values": missing}
 
 
 def describe_table(schema: Schema, counts: dict[str, Any]) -> list[str]:
@@ -31,7 +31,9 @@ def describe_table(schema: Schema, counts: dict[str, Any]) -> list[str]:
         "Rows": f"{counts['rows']:,}" + f" in {counts['series']:,} series by {listed(schema.id)}" * bool(schema.id),
         "Known ahead": listed([covariate.name for covariate in schema.known], 20),
         "Known in the past": listed([covariate.name for covariate in schema.past], 20),
-        "Gaps bridged": f"{counts['absent_rows']:,} absent rows; missing values: {listed(missing, 20) or 'none'}",
+        "Gaps bridged": f"{counts['absent']:,} absent rows; missing values: {listed(missing, 20) or 'none'}",
+        "Left out": f"{counts['closed']:,} rows on weekdays that are otherwise closed" * bool(counts["closed"]),
+        "Averaged": f"{counts['averaged']:,} rows with another of nearly the same time" * bool(counts["averaged"]),
     }
     return [f"{label}: {text}" for label, text in lines.items() if text]
 

@@ -1,0 +1,180 @@
+"""Finding the `Frequency` of a table from the gaps between its times."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from millpond.arrays import Ints
+from millpond.files.faults import RowError
+from millpond.tables.frequency import DAY, SECOND, WEEK, Frequency, to_wall
+
+REMEDY = "Remove them, or total or average the table to a regular frequency."
+_HOUR = 3600 * SECOND
+_ROUND_UNITS = (DAY, _HOUR, *(SECOND * k for k in (300, 60, 5)), *(10**k for k in range(6, -1, -1)))
+
+
+def find_frequency(times: np.ndarray, series: Ints, *, dated: bool, zone: str | None = None) -> Frequency:
+    """The coarsest grid that holds the times of each series. It need not find faults; laying out the rows does."""
+    order = np.lexsort((times, series))
+    times, series = times[order], series[order]
+    follows = (series[1:] == series[:-1]) & (times[1:] != times[:-1])
+    if not follows.any():
+        raise ValueError("No series has two different times, so there is no frequency to find.")
+    if not dated:
+        return _numeric(times, follows)
+    wall = to_wall(times, zone)
+    gaps, elapsed = np.diff(wall)[follows], np.diff(times)[follows]
+    if monthly := _monthly(wall, follows, zone):
+        return monthly
+    step, steady = _step(gaps[gaps > 0]) if (gaps > 0).any() else 1, _step(elapsed)
+    if (gaps > 0).all() and (opening := _opening_times(wall, gaps)) is not None:
+        return Frequency("clock", 1, zone, open=opening)
+    if zone and (elapsed % steady == 0).all() and ((gaps <= 0) | (gaps % step != 0) | (step < 2 * _HOUR)).any():
+        return Frequency("elapsed", steady, zone)
+    if (gaps % step == 0).mean() > 0.8:
+        if (gaps % step == 0).all():
+            return Frequency("clock", step, zone)
+        offset = _commonest((times if _counts_elapsed(step, zone) else wall) % step)
+        grid = Frequency("elapsed" if _counts_elapsed(step, zone) else "clock", step, zone, grain=step, offset=offset)
+        if np.abs(grid.times(grid.ticks(times)) - times).max() <= step / 5:  # Late readings, or a week cut short.
+            return _with_opening_times(grid, times)
+        if step >= DAY or elapsed.min() < step / 2:  # Stray rows, which are no jitter.
+            return Frequency("clock", step, zone)
+    if (crowded := np.flatnonzero(follows)[elapsed < np.median(elapsed) / 2]).size > 0.12 * len(elapsed):
+        raise RowError("The times are not evenly spaced", sorted(order[crowded + 1].tolist()), REMEDY)
+    return _with_opening_times(_nearest_grid(times, wall, follows, zone), times)
+
+
+def check_one_frequency(
+    times: np.ndarray, series: Ints, name: Callable[[int], str], *, dated: bool, zone: str | None
+) -> None:
+    """Refuse series that each keep a frequency of their own. Those that merely lack many rows keep none."""
+    gaps = pl.DataFrame({"series": series, "time": times}).sort("series", "time")
+    gaps = gaps.select("series", gap=pl.col("time").diff()).filter(pl.col("series").diff() == 0, pl.col("gap") > 0)
+    gap = pl.col("gap")
+    each = gaps.group_by("series", maintain_order=True).agg(
+        pl.len(), usual=gap.median(), least=gap.min(), high=gap.quantile(0.8, "higher")
+    )
+    each = each.filter(pl.col("len") >= 4).sort("usual", maintain_order=True)
+    coarse = each.filter(pl.col("usual") > 1.8 * pl.col("usual").min())
+    regular = coarse.filter(pl.col("high") < 1.25 * pl.col("least"))
+    if regular.height > coarse.height / 4:
+        examples = [
+            f"{name(one)} ({find_frequency(times[series == one], series[series == one], dated=dated, zone=zone)})"
+            for one in (each["series"][0], regular["series"][-1])
+        ]
+        raise ValueError(
+            f"The series have different frequencies, as do {examples[0]} and {examples[1]}. "
+            "Forecast each frequency from a table of its own, or total or average all to one."
+        )
+
+
+def _commonest(values: Ints) -> int:
+    distinct, counts = np.unique(values, return_counts=True)
+    return int(distinct[counts.argmax()])
+
+
+def _step(gaps: Ints) -> int:
+    """The commonest gap, or a smaller common one that divides it."""
+    values, counts = np.unique(gaps, return_counts=True)
+    usual = values[counts.argmax()]
+    return int(values[(usual % values == 0) & (counts >= min(0.1 * len(gaps), counts.max()))][0])
+
+
+def _numeric(times: np.ndarray, follows: np.ndarray) -> Frequency:
+    gaps = np.diff(times)[follows]
+    if (times % 1 == 0).all():
+        return Frequency("number", _step(gaps.astype(np.int64)))
+    # Printed times are rounded, so the step is the mean over many.
+    grain = float(f"{gaps.sum() / np.rint(gaps / np.median(gaps)).sum():.10g}")
+    return Frequency("number", 1, grain=grain, offset=float(times[0]))
+
+
+def _monthly(wall: Ints, follows: np.ndarray, zone: str | None) -> Frequency | None:
+    """Every so many months, or two or three days of each."""
+    gaps = np.diff(wall // DAY)[follows]
+    if (usual := np.median(gaps)) < 9:
+        return None
+    dates = _distinct(wall // DAY)
+    days = dates.astype("M8[D]")
+    of_month = (days - days.astype("M8[M]")).astype(np.int64) + 1
+    is_last = (dates + 1).astype("M8[D]").astype("M8[M]") != days.astype("M8[M]")
+    count = 1 if usual >= 27 else max(round(30.4 / usual), 2)
+    steps = np.diff(wall.astype("M8[us]").astype("M8[M]").astype(np.int64))[follows]
+    found = Frequency("month", _step(np.maximum(steps, 1)), zone, offset=float(np.median(wall % DAY)))
+    options = [
+        replace(found, days=_likeliest_days(labels, count), roll=roll)
+        for roll in (None, "backward", "forward")
+        for labels in (np.where(is_last, 31, of_month), of_month)
+    ]
+    if count == 1:  # Few rows may never show the day itself.
+        options[2:2] = [replace(found, days=(31,), roll="backward"), replace(found, days=(1,), roll="forward")]
+    local = [replace(option, zone=None) for option in options]
+    matches = [(each.wall(each.ticks(dates * DAY)) // DAY == dates).mean() for each in local]
+    if max(matches) < 1 and (gaps % _step(np.maximum(gaps, 1)) == 0).all():
+        return None  # Every 4 weeks, say.
+    return options[int(np.argmax(matches))] if count == 1 or max(matches) > 0.7 else None
+
+
+def _likeliest_days(of_month: Ints, count: int) -> tuple[int, ...]:
+    counts, days = np.bincount(of_month, minlength=32), []
+    for _ in range(count):
+        days.append(int(counts.argmax()))
+        counts[np.abs((np.arange(32) - days[-1] + 15) % 31 - 15) <= 5] = -1  # That day, moved off a weekend.
+    return tuple(sorted(days))
+
+
+def _distinct(values: Ints) -> Ints:
+    return pl.Series(values).unique().sort().to_numpy()
+
+
+def _opening_times(wall: Ints, gaps: Ints) -> Ints | None:
+    """The times of the week that occur, if certain weekdays or hours of the day never do, or hardly ever."""
+    weeks, usual = np.ptp(wall) / WEEK, _step(gaps)
+    if weeks < 0.4 or usual > 4 * DAY:
+        return None
+    wall = _distinct(wall)
+    dates = _distinct(wall // DAY)
+    overall, lately = (np.bincount(some % 7, minlength=7) for some in (dates, dates[dates > dates[-1] - 56]))
+    weekdays = np.flatnonzero((overall > overall.max() / 4) | (lately > 2))
+    wall = wall[np.isin(wall // DAY % 7, weekdays)]
+    clocks, counts = np.unique(wall % DAY, return_counts=True)
+    if weeks < 1 or (weeks < 1.5 and len(weekdays) != 5):  # Too short to tell a closed day from a gap.
+        weekdays = np.arange(7)
+    slots = (weekdays[:, None] * DAY + clocks).ravel()
+    if ((gaps % usual == 0).all() and len(slots) >= WEEK / usual) or len(wall) < 0.6 * weeks * len(slots):
+        return None
+    # A time of day that is rare is a stray row, and series on different clocks are no timetable.
+    steps = np.diff(np.searchsorted(slots, wall % WEEK) + wall // WEEK * len(slots))
+    return slots if counts.min() > counts.max() / 3 and np.median(steps) == 1 and np.median(gaps) < 5 * DAY else None
+
+
+def _with_opening_times(grid: Frequency, times: Ints) -> Frequency:
+    rounded = grid.wall(grid.ticks(times))
+    opening = _opening_times(rounded, np.full(1, grid.step))
+    if opening is None:
+        return grid
+    return replace(grid, kind="clock", step=1, offset=int(rounded[0] % grid.grain), open=opening)
+
+
+def _counts_elapsed(step: int, zone: str | None) -> bool:
+    return bool(zone) and step < 2 * _HOUR
+
+
+def _nearest_grid(times: Ints, wall: Ints, follows: np.ndarray, zone: str | None) -> Frequency:
+    """A round step for readings that come early or late, or whose clock drifts or restarts."""
+    gaps = np.diff(times)[follows]
+    mean = gaps[gaps < 1.6 * np.median(gaps)].mean()
+    step = next((k * unit for unit in _ROUND_UNITS if abs((k := round(mean / unit)) * unit - mean) < 0.04 * mean), 1)
+    if step >= DAY:
+        days = wall // DAY
+        if step > DAY:
+            return Frequency("clock", step, zone, grain=step, offset=_commonest(days * DAY % step))
+        if np.diff(days)[follows].min() > 0:
+            return Frequency("clock", DAY, zone, grain=DAY, by_date=True)
+    elapsed = _counts_elapsed(step, zone)
+    turns = np.exp(2j * np.pi * ((times if elapsed else wall) % step / step)).mean()
+    offset = round(np.angle(turns) * 2 / np.pi) * step // 4 if abs(turns) > 0.3 else 0
+    return Frequency("elapsed" if elapsed else "clock", step, zone, grain=step, offset=offset)
