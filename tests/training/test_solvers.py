@@ -13,7 +13,7 @@ from millpond import ESNRegressor, Patches, Readout, ReservoirTransformer
 from millpond.datasets import lorenz
 from millpond.engine import sweep
 from millpond.engine.record import Record
-from millpond.training import conjugate, rows
+from millpond.training import conjugate, gram, rows
 from millpond.training.fitting import train
 from millpond.training.task import Task
 
@@ -122,3 +122,10 @@ def test_training_never_holds_all_the_states(solver):
 def test_conjugate_gradients_hold_no_square_matrix():
     X = waves(60)
     assert peak_bytes(cases.regressor(layer(8000, topology="ring"), readout__solver="cg"), X, X) < 8 * 8000**2 / 10
+
+
+@pytest.mark.parametrize("ridge", [1e-8, 1e-3])
+def test_a_gram_matrix_that_is_summed_on_all_cores_and_solved_in_place(ridge, monkeypatch):
+    monkeypatch.setattr(gram, "MOST_VALUES_KEPT", 0)
+    monkeypatch.setattr(rows, "_FEATURES_PER_CORE", 1)
+    assert miss(SMOOTH, SERIES[:-1], SERIES[1:], ridge) < 0.01

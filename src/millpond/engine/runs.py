@@ -97,11 +97,9 @@ def run_all(
     """`Runner.run`, with independent runs spread over threads."""
     program, steps = program_for(circuit), int(runs[:, STEPS].sum())
     threads = 1 if program.calls else max(1, min(jobs, len(runs), steps * program.step_cost // COST_PER_THREAD))
-    if threads == 1 and jobs > 1 and dense.needs_all_cores(circuit):
-        products, cores = Products.ALL_CORES, blas_threads(jobs)
-    else:
-        products, cores = Products.KERNEL, nullcontext()
-    with cores, progress.stage("Running", steps) as advance:
+    by_blas = threads == 1 and jobs > 1 and dense.needs_all_cores(circuit)
+    products = Products.ALL_CORES if by_blas else Products.KERNEL
+    with blas_threads(jobs) if by_blas else nullcontext(), progress.stage("Running", steps) as advance:
 
         def work(part: slice) -> Floats:
             return Runner(circuit, products).run(runs[part], states[part], given, fed, on_steps=advance, **outputs)  # type: ignore[arg-type]

@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from scipy import linalg
 
 from millpond.arrays import Floats
-from millpond.training.lapack import add_gram
+from millpond.training.lapack import add_gram, cholesky_solve
 
+MOST_VALUES_KEPT = 2**24  # A larger matrix is used up by solving it, which halves the memory.
 _EPSILON = float(np.finfo(float).eps)
 _TOLERANCE = 0.01  # Of the residual, on the predictions.
 
@@ -38,12 +38,11 @@ class Gram:
     def _solution(self, ridge: float, first: int) -> tuple[Floats, Floats, Floats] | None:
         """The weights (1 + features, outputs), the right-hand sides and the diagonal. Column `first` on is damped."""
         size, diagonal = self.size, np.arange(first, self.size)
-        system, moments = self.matrix[:size, :size].copy("F"), self.matrix[size:, :size].T
+        system, moments = self.matrix[:size, :size], self.matrix[size:, :size].T
+        system = system if (size - 1) ** 2 > MOST_VALUES_KEPT else system.copy("F")
+        weights, squares = moments.copy("F"), self.matrix.diagonal().copy()
         system[diagonal, diagonal] += ridge
-        lower, failed = linalg.lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
-        return (
-            None if failed else (linalg.lapack.dpotrs(lower, moments, lower=True)[0], moments, self.matrix.diagonal())
-        )
+        return (weights, moments, squares) if cholesky_solve(system, weights) else None
 
     def solve(self, ridge: float, intercept: bool) -> Floats | None:
         """The weights (outputs, 1 + features), or None if rounding may have moved the predictions too far."""

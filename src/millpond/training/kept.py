@@ -10,10 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from millpond.network import Circuit
-from millpond.training.gram import Gram
+from millpond.training.gram import MOST_VALUES_KEPT, Gram
 from millpond.training.statistics import Statistics
-
-_MOST_VALUES = 2**24
 
 
 class Kept:
@@ -51,7 +49,7 @@ def keeping() -> Iterator[Kept]:
 
 def offer(circuit: Circuit, sums: Sequence[Gram | Statistics], rows: int) -> None:
     kept = _kept.get()
-    if kept is not None and sum(len(c.networks) * c.features**2 for c in [circuit, *kept.sums]) <= _MOST_VALUES:
+    if kept is not None and sum(len(c.networks) * c.features**2 for c in [circuit, *kept.sums]) <= MOST_VALUES_KEPT:
         kept.sums[circuit] = sums, rows
 
 

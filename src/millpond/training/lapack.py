@@ -32,7 +32,7 @@ def _call(library: str, name: str, *arguments: Any) -> None:
             references.append(ctypes.c_void_p(argument.ctypes.data))
             if argument.ndim == 2:
                 references.append(ctypes.byref(ctypes.c_int(max(argument.strides[1] // 8, len(argument)))))
-        elif isinstance(argument, bytes):
+        elif isinstance(argument, bytes | ctypes.Array):
             references.append(argument)
         else:
             references.append(
@@ -44,6 +44,13 @@ def _call(library: str, name: str, *arguments: Any) -> None:
 def add_gram(gram: Floats, rows: Floats) -> None:
     """Add rowsᵀ rows to the lower triangle of `gram`; `rows` has contiguous rows."""
     _call("blas", "dsyrk", b"L", b"N", len(gram), len(rows), 1.0, rows.T, 1.0, gram)
+
+
+def cholesky_solve(system: Floats, targets: Floats) -> bool:
+    """Replace `targets` by the solution and the lower triangle by its factor; false if it is not positive definite."""
+    failed = (ctypes.c_int * 1)()
+    _call("lapack", "dposv", b"L", len(system), targets.shape[1], system, targets, failed)
+    return not failed[0]
 
 
 def fold_rows(triangle: Floats, projected: Floats, rows: Floats, targets: Floats, *, triangular: bool = False) -> None:

@@ -27,6 +27,7 @@ UNUSED = -1
 TOO_MANY_FEATURES = 'Use fewer units, or Readout(solver="cg"), which holds no square matrix.'
 _BLOCK_ROWS = 1024
 _BLOCK_VALUES = 2**23
+_FEATURES_PER_CORE = 2000
 _INSIDE = 1e-6  # How far inside an output activation's range its targets are kept.
 _INVERSES: dict[Any, Callable[[Floats], Floats]] = {
     "tanh": lambda y: np.arctanh(np.clip(y, _INSIDE - 1, 1 - _INSIDE)),
@@ -82,10 +83,19 @@ class Regression:
         return int(np.count_nonzero(self.labels != UNUSED)) * self.circuit.wiring.lanes // len(self.circuit.networks)
 
     def reduce(
-        self, work: Callable[[Iterator[RowBlock]], Result], jobs: int, memory: float = 0, device: Any = None
+        self,
+        work: Callable[[Iterator[RowBlock]], Result],
+        jobs: int,
+        memory: float = 0,
+        device: Any = None,
+        *,
+        shares: int | None = None,
     ) -> list[Result]:
-        """Call `work` on each thread's blocks; `memory` is what one call holds. A `device` keeps the rows on it."""
-        threads = min(jobs, 1 + self.rows_per_network // self.size)
+        """Call `work` on each thread's blocks; `memory` is what one call holds. A `device` keeps the rows on it.
+
+        The cores that are left over by fewer `shares` go to the BLAS.
+        """
+        threads = min(shares or jobs, 1 + self.rows_per_network // self.size)
         while threads > 1 and not fits(2 * threads * memory):
             threads //= 2
         with blas_threads(jobs // threads), progress.stage("Training", len(self.record)) as advance:
@@ -160,7 +170,7 @@ class Regression:
         return _INVERSES[activation](targets) if isinstance(activation, str) and activation in _INVERSES else targets
 
     def _accumulate(
-        self, make: Callable[[int], Any], add: Callable[[Any, RowBlock], None], jobs: int
+        self, make: Callable[[int], Any], add: Callable[[Any, RowBlock], None], jobs: int, shares: int
     ) -> list[list[Any]]:
         count, networks = max(int(self.labels.max()), 0) + 1, len(self.circuit.networks)
         memory = 8.0 * count * networks * (self.size + self.outputs) ** 2
@@ -174,7 +184,11 @@ class Regression:
 
         # The folds of a search in memory are many small jobs, which are quicker here.
         remote = (count == 1 or self.record.is_stored) and is_for_cluster(self.circuit, self.record, self._cost_per_row)
-        others = self._reduce_on_cluster(work) if remote else iter(self.reduce(work, jobs, memory, current_device()))
+        others = iter(
+            self._reduce_on_cluster(work)
+            if remote
+            else self.reduce(work, jobs, memory, current_device(), shares=shares)
+        )
         total = next(others)
         with solver_threads(self.size, jobs):
             for other in others:
@@ -189,6 +203,7 @@ class Regression:
             lambda _: Statistics.empty(*shape),
             lambda statistics, block: statistics.add(block.features, block.targets, block.weights),
             jobs,
+            shares=jobs,
         )
 
     def grams(self, jobs: int = 1) -> list[Gram]:
@@ -203,4 +218,6 @@ class Regression:
             gram.add(block.rows if roots is None else block.rows * roots)
 
         kind = Gram if (device := current_device()) is None else device.gram
-        return self._accumulate(lambda network: kind(size, offsets[network]), add, jobs)[0]
+        # Beside a large Gram matrix the states cost nothing, so one matrix on all cores does as well as one on each.
+        shares = -(-jobs // max(1, size // _FEATURES_PER_CORE))
+        return self._accumulate(lambda network: kind(size, offsets[network]), add, jobs, shares)[0]
