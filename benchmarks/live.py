@@ -25,7 +25,8 @@ JOBS = ("step", "rls_block", "rls_sample")
 def millpond(X, y, units, forgetting):
     """A library's (step, learn a block, predict and learn a sample, predict)."""
     ridge = ESNRegressor(millpond_reservoir(units), readout=Readout(RIDGE), washout=0).fit(X, y)
-    readout = OnlineReadout(ONLINE_RIDGE, forgetting=forgetting)
+    # With forgetting the peers' ridge only starts them off, and fades. Ours lasts, so it is left at its default.
+    readout = OnlineReadout(ONLINE_RIDGE if forgetting == 1 else "auto", forgetting=forgetting)
     online = ESNRegressor(millpond_reservoir(units), readout=readout, washout=0)
     return ridge.stream().step, lambda X, y: online.partial_fit(X, y).solve(), online.learn, online.predict
 
@@ -113,7 +114,7 @@ def endurance(way, blocks=100, rows=100_000, forgetting=0.999):
             # The same weighted problem from the last rows alone, by NumPy's SVD.
             design = np.column_stack([np.ones(rows), states.fit_transform(u), u])[-60_000:]
             roots = np.sqrt(forgetting ** np.arange(len(design))[::-1])
-            penalty = np.sqrt(model.course_.pupils[0].rules[0].penalty) * np.eye(design.shape[1])[1:]
+            penalty = np.sqrt(model.course_.pupils[0].rule.penalties[0]) * np.eye(design.shape[1])[1:]
             wanted = np.concatenate([y[-len(design) :] * roots, np.zeros(len(penalty))])
             exact = np.linalg.lstsq(np.vstack([design * roots[:, None], penalty]), wanted)[0]
             gap = np.abs(design[-1000:] @ (model.get_weights() - exact)).max()

@@ -57,7 +57,7 @@ def test_forgetting_is_exponentially_weighted_ridge_however_the_rows_are_cut():
     models[1].learn(X, Y)
     for start, stop in ((0, 270), (270, 271), (271, 400), (400, 420), (420, 600)):
         models[2].partial_fit(X[start:stop], Y[start:stop])
-    ridge = 0.5 * 0.98 ** (590 % 34)  # It is restored every half-life of 34 rows.
+    ridge = 0.5 * 0.98 ** (590 % 35)  # It is restored once it has halved, every 35 rows.
     slopes, constants = naive.ridge(features(models[0]), Y[10:], ridge, weights=0.98 ** np.arange(590)[::-1])
     for model in models:
         assert_allclose(model.coef_.T, slopes, atol=1e-9)

@@ -15,7 +15,7 @@ class OnlineReadout(Readout):
     Parameters
     ----------
     ridge
-        For "rls", a number above 0. "auto" is 1e-6, or 0.01 with `force`.
+        For "rls", a number above 0. "auto" is 1e-6, or 0.01 with `force`. It does not fade under `forgetting`.
     rule
         "rls" (recursive least squares) or "lms" (least mean squares).
     forgetting

@@ -8,24 +8,19 @@ import numba
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.engine import step_kernel
-from millpond.engine.objects import ANY_OBJECT, known_addresses
 from millpond.engine.program import aligned_zeros, pack_readouts
 from millpond.engine.runner import Runner, plan
-from millpond.engine.step_kernel import COLD, COPIES, DIVERGED, MEMBER, SAMPLE, STEPS
 from millpond.errors import DivergenceError
+from millpond.kernels import stepping
+from millpond.kernels.addresses import address_table, entry_point
 from millpond.kernels.loop import FINISHED
+from millpond.kernels.objects import ANY_OBJECT, known_addresses
+from millpond.kernels.stepping import COLD, COPIES, DIVERGED, MEMBER, OWN, SAMPLE, SHARED, STEPS, TENTATIVE
 from millpond.network import Circuit
 from millpond.runtime.progress import checkpoint
 
 _COST_PER_CALL = 200_000_000
 _FINITE = np.finfo(float).max
-
-
-@functools.cache
-def _entry_point(kernel: Any, dtype: str, *others: Any) -> Callable[..., Any]:
-    """The compiled function itself. It skips Numba's choice of a signature, so only the samples may be of any type."""
-    return kernel.compile((getattr(numba, dtype)[:, ::1], ANY_OBJECT, *others))
 
 
 class Stepper:
@@ -79,7 +74,7 @@ class Stepper:
         self._addresses = np.concatenate([each.state_addresses.ravel() + starts[i] for i, each in enumerate(programs)])
         self._layout = np.concatenate([each.state_layout + firsts[i] for i, each in enumerate(programs)])
         self._states, self._trial = aligned_zeros(starts[-1], dtype), aligned_zeros(starts[-1], dtype)
-        self._counters, self._cursor, self.result = np.zeros(5, np.int64), np.zeros(3, np.int64), np.zeros(self.width)
+        self._counters, self._cursor, self.result = np.zeros(6, np.int64), np.zeros(3, np.int64), np.zeros(self.width)
         self._samples_per_call = 1 + _COST_PER_CALL // sum(program.step_cost for program in programs)
 
         taught = bool((columns >= n_given).any())
@@ -96,16 +91,19 @@ class Stepper:
             )
             for i, (runner, each) in enumerate(zip(self.runners, programs, strict=True))
         ]
-        self.table = step_kernel.address_table(self._shared, self._own, dtype)
+        self.table = address_table(sum(self._own, self._shared), SHARED + OWN * count, dtype)
 
-    def sample_kernel(self, copies: bool) -> Callable[[Floats, Any], Any]:
-        """`feed_sample`, to be called with `table`. Any status but FINISHED that it returns must go to `finish`."""
-        self._counters[COPIES] = copies
-        return _entry_point(step_kernel.feed_sample, self.table.dtype.name)
+    def sample_kernel(self, *, copies: bool = False, tentative: bool = False) -> Callable[[Floats, Any], Any]:
+        """`feed_sample`, to be called with `table`. Any status but FINISHED that it returns must go to `finish`.
+
+        A `tentative` step must be committed by another kernel, or be taken back with `rewind`.
+        """
+        self._counters[COPIES], self._counters[TENTATIVE] = copies, tentative
+        return entry_point(stepping.feed_sample, self.table.dtype.name, ANY_OBJECT)
 
     @functools.cached_property
     def _block_kernel(self) -> Callable[[Floats, Any, Floats], int]:
-        return _entry_point(step_kernel.feed_block, self.table.dtype.name, numba.float64[::1])
+        return entry_point(stepping.feed_block, self.table.dtype.name, ANY_OBJECT, numba.float64[::1])
 
     def feed(self, samples: Floats | None, results: Floats) -> bool:
         """Step through flat samples into flat, contiguous results of float64; false if a sample is refused."""
@@ -140,6 +138,11 @@ class Stepper:
     def cold(self, count: int) -> None:
         self._counters[COLD] = count
 
+    def rewind(self) -> None:
+        """Forget a step that was begun and not committed."""
+        self._counters[SAMPLE] = self._counters[MEMBER] = self._cursor[2] = 0
+        self._trial[:] = self._states
+
     def finish(self, status: int, samples: Any, results: Floats) -> bool:
         """Follow up on a kernel's status; false if it refused a sample.
 
@@ -152,8 +155,7 @@ class Stepper:
                 status = self._block_kernel(self.table, samples, results)
         finally:
             if status != FINISHED:
-                self._counters[SAMPLE] = self._counters[MEMBER] = self._cursor[2] = 0
-                self._trial[:] = self._states
+                self.rewind()
         if status == DIVERGED:
             raise DivergenceError(
                 f"The output diverged at step {self.steps}. Check the scale of the samples, raise the ridge, add "

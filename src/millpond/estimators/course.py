@@ -1,5 +1,6 @@
 """Training in progress: all that is needed to take the next piece of data."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,9 @@ from millpond.arrays import Floats
 from millpond.descriptions.options import Description
 from millpond.descriptions.readout import Readout
 from millpond.engine.record import Record
+from millpond.estimators.dynamics import Dynamics
+from millpond.estimators.inputs import Form
+from millpond.estimators.samples import is_sample
 from millpond.network import Wiring
 from millpond.storage.tree import storable
 from millpond.training.moments import Moments
@@ -58,6 +62,23 @@ class Course:
     position: int = 0  # The steps taken in the last sequence.
     rows: int = 0  # The steps that were trained on.
     opening: tuple[Piece, ...] = ()  # All the data so far, while it is too little to settle the normalisation.
+
+    @functools.cached_property
+    def given_form(self) -> Any:
+        """Of a regressor's inputs, or of a forecaster's covariates if it has any."""
+        return self.model.covariates if self.forecasts else self.model.inputs
+
+    @functools.cached_property
+    def target_form(self) -> Form:
+        return self.model.inputs if self.forecasts else self.model.outputs
+
+    @property
+    def forecasts(self) -> bool:
+        return isinstance(self.model, Dynamics)
+
+    def is_block(self, given: Any, target: Any) -> bool:
+        """Whether plain data came as rows, as opposed to a single sample."""
+        return not is_sample(target if self.forecasts else given, self.model.inputs)
 
     def after(
         self, record: Record, continues: bool, readouts: list[Readout], jobs: int, predicting: bool

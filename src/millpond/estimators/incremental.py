@@ -1,8 +1,11 @@
 """What the regressor and the forecaster share for training in pieces and for outside optimisers."""
 
+import contextlib
+import copy
 import functools
 import inspect
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,6 +22,7 @@ from millpond.estimators.base import TunedEstimator
 from millpond.estimators.course import Course, Piece, first_change
 from millpond.estimators.devices import on_its_device
 from millpond.estimators.inputs import check_values
+from millpond.estimators.intake import Intake, intake_for
 from millpond.runtime.threads import count_jobs
 from millpond.storage.file import save
 from millpond.training import gradient
@@ -49,6 +53,16 @@ class _Ending:
     states: list[Floats]
 
 
+class _UnlessSet:
+    """A property that gives way to an attribute of the same name."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self if instance is None else self.compute(instance)
+
+
 def _leaves_ridge_open(readout: Readout) -> bool:
     return isinstance(readout.ridge, Range | Choice | list | tuple | np.ndarray)
 
@@ -63,9 +77,11 @@ def _settles(pieces: tuple[Piece, ...]) -> bool:
 
 
 class Incremental(TunedEstimator):
-    """`course_` holds the training in progress. `model_` is then solved from it when it is next needed."""
+    """`course_` holds the training in progress, and `model_` is solved from it when it is next needed.
 
-    course_: Course
+    While plain samples arrive, an `_intake` takes them in place, and `course_` too is made when it is next needed.
+    """
+
     ensemble: int
     n_jobs: int | None
     device: str
@@ -81,6 +97,14 @@ class Incremental(TunedEstimator):
     def _updated(self, course: Course, piece: Piece, record: Record, last: Floats) -> Any:
         """`course.model` after a piece."""
         return course.model
+
+    def _sequel(self, course: Course, given: Floats, targets: Floats, weights: Floats) -> Piece:
+        """Plain rows that go on from the course."""
+        raise NotImplementedError
+
+    def _moved_on(self, course: Course, count: int, extremes: Floats) -> Course:
+        """The course with its `model` up to date, after `count` samples whose targets lay within `extremes`."""
+        return course
 
     def _finished(self, course: Course, task: Task) -> Course:
         """The course once its normalisation is settled on `task`."""
@@ -116,31 +140,50 @@ class Incremental(TunedEstimator):
             return chosen
         return [replace(each, ridge=choose_ridge(readout.ridge)) for each in chosen]
 
-    @functools.cached_property
+    @property
+    def _in_pieces(self) -> bool:
+        return "course_" in vars(self) or "_intake" in vars(self)
+
+    @_UnlessSet
+    def course_(self) -> Course:
+        if "_intake" not in vars(self):
+            raise AttributeError("course_")
+        with self._intake.lock:
+            return self._intake.course(self)
+
+    @_UnlessSet
     def model_(self) -> Any:
-        if "course_" not in vars(self):
+        if not self._in_pieces:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
-        pairs = zip(self.course_.pupils, self._readouts(self.course_), strict=True)
-        members = tuple(pupil.solved(readout, count_jobs(self.n_jobs)) for pupil, readout in pairs)
-        return replace(self.course_.model, members=members)
+        attributes = vars(self)
+        with attributes["_intake"].lock if "_intake" in attributes else contextlib.nullcontext():
+            course = self.course_
+            pairs = zip(course.pupils, self._readouts(course), strict=True)
+            members = tuple(pupil.solved(readout, count_jobs(self.n_jobs)) for pupil, readout in pairs)
+            attributes["model_"] = model = replace(course.model, members=members)
+        return model
 
     def _fitted(self) -> Any:
-        if "course_" in vars(self):
+        if self._in_pieces:
             ridge = self._readouts(self.course_)[0].ridge
             if ridge != self.model_.members[0].recipe.readout.ridge:
-                del self.model_
+                vars(self).pop("model_", None)
         return self.model_
 
     def _input_form(self) -> Any:
-        return (self.course_.model if "course_" in vars(self) else self.model_).inputs
+        return (self.course_.model if self._in_pieces else self.model_).inputs
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `millpond.load` reads. Training in pieces can go on from there."""
-        if "course_" in vars(self):
+        if self._in_pieces:
             self._readouts(self.course_)
         else:
             self._fitted()
-        save(self, path)
+        save(copy.copy(self), path)  # A copy has its `course_` as an attribute.
+
+    def __getstate__(self) -> dict[str, Any]:
+        course = {"course_": self.course_} if self._in_pieces else {}
+        return {name: value for name, value in super().__getstate__().items() if name != "_intake"} | course
 
     def _note_ending(self, task: Task, selection: Selection, kept: Kept, last: Floats) -> Self:
         """To be called by `fit`, once it has set `model_`."""
@@ -148,24 +191,28 @@ class Incremental(TunedEstimator):
         rows = int(np.maximum(lengths - selection.members[0].recipe.washout, 0).sum())
         course = Course((), model, self._copy_of_options(), task.wiring, task.moments, last.copy())
         course = replace(course, sequences=len(lengths), position=int(lengths[-1]), rows=rows)
-        self.__dict__.pop("course_", None)
+        for name in ("_intake", "course_"):
+            vars(self).pop(name, None)
         self._ending = _Ending(course, kept, selection.states)
         return self
 
     def _course(self) -> Course | None:
         """The training so far, in pieces or by `fit`."""
-        if "model_" not in vars(self) or "course_" in vars(self):
-            return vars(self).get("course_")
+        if self._in_pieces:
+            return self.course_
+        if "model_" not in vars(self):
+            return None
         ending, members = vars(self).get("_ending"), self.model_.members
         sums: list[Any] = [ending and ending.kept.statistics(member.circuit) for member in members]
         if not all(sums):
             raise ValueError(
-                "This model no longer has the sums behind its fit: they are not saved, and not kept for very large "
-                "readouts. Give the earlier data to model.clone(chosen=True).partial_fit, which keeps and saves them."
+                "This model no longer has the sums behind its fit. They are saved only if solve() is called before "
+                "save(), and are not kept for very large readouts. Give the earlier data to "
+                "model.clone(chosen=True).partial_fit, which keeps and saves them."
             )
         parts = zip(members, sums, self._ending.states, strict=True)
         return replace(
-            self._ending.course, pupils=tuple(Pupil(member, [Sums(own)], *[at] * 2) for member, own, at in parts)
+            self._ending.course, pupils=tuple(Pupil(member, Sums(own), *[at] * 2) for member, own, at in parts)
         )
 
     def _begin(self, piece: Piece, settled: bool) -> tuple[Course, Task]:
@@ -197,8 +244,36 @@ class Incremental(TunedEstimator):
             )
         return Course(tuple(pupils), model, self._copy_of_options(), task.wiring, task.moments), task
 
-    def _teach(self, course: Course, piece: Piece, predicting: bool = False) -> tuple[Course, Floats | None]:
-        readouts, (record, last) = self._readouts(course), self._record(course, piece)
+    def _take(self, given: Any, target: Any, weight: Any, predicting: bool) -> Any:
+        """The quick way for plain samples that go on from the last. None if they need `_learn`."""
+        attributes = self.__dict__
+        intake = attributes.get("_intake")
+        if intake is None or not intake.is_current(attributes):
+            intake = self._renew_intake(given, target)
+        if intake is None or predicting > intake.predicts:
+            return None
+        with intake.lock:
+            if (outputs := intake.take(self, given, target, weight)) is not None and "model_" in attributes:
+                del attributes["model_"]
+        return outputs
+
+    def _renew_intake(self, given: Any, target: Any) -> Intake | None:
+        intake = vars(self).get("_intake")
+        course = intake.start if intake else vars(self).get("course_")
+        kind = type(intake) if intake else intake_for(course, given, target)
+        if kind is None or course is None or self.device != "cpu":
+            return None
+        readouts = self._readouts(course)
+        intake = intake or kind(course, readouts)
+        intake.watch({name: getattr(self, name) for name in _option_names(type(self).__init__)}, readouts)
+        self._intake = intake
+        vars(self).pop("course_", None)
+        return intake
+
+    def _teach(
+        self, course: Course, piece: Piece, readouts: list[Readout], predicting: bool = False
+    ) -> tuple[Course, Floats | None]:
+        record, last = self._record(course, piece)
         course, outputs = course.after(record, piece.continues, readouts, count_jobs(self.n_jobs), predicting)
         return replace(course, last=last[-1].copy(), model=self._updated(course, piece, record, last)), outputs
 
@@ -210,7 +285,7 @@ class Incremental(TunedEstimator):
         if predicting and not self._learns_online:
             raise ValueError("Predicting while learning needs readout=OnlineReadout(...).")
         if course is not None and not course.opening:
-            course, outputs = self._teach(course, piece, predicting)
+            course, outputs = self._teach(course, piece, self._readouts(course), predicting)
         else:
             # One sample has no spread. So the first rows are kept, and training restarts as their number doubles.
             earlier, task = () if course is None else course.opening, None
@@ -224,9 +299,9 @@ class Incremental(TunedEstimator):
                 if whole:
                     require_rows(task.record, course.pupils[0].trained.recipe.washout, 1, "to train on")
                 for each in earlier:
-                    course = self._teach(course, each)[0]
+                    course = self._teach(course, each, self._readouts(course))[0]
             with self._progress():
-                course, outputs = self._teach(course, piece, predicting)
+                course, outputs = self._teach(course, piece, self._readouts(course), predicting)
             course = (
                 self._finished(course, task) if task and settled else replace(course, opening=(*earlier, piece.copy()))
             )
@@ -236,7 +311,7 @@ class Incremental(TunedEstimator):
         return outputs
 
     def _enter(self, course: Course, searched: bool = True) -> None:
-        state = {name: value for name, value in vars(self).items() if name not in ("model_", "_ending")}
+        state = {name: value for name, value in vars(self).items() if name not in ("model_", "_ending", "_intake")}
         blank: dict[str, Any] = {"trials_": [], "validation_score_": None, "folds_": []}
         self.__dict__ = (blank | state if searched else state | blank) | {"course_": course}
 
@@ -284,10 +359,11 @@ class Incremental(TunedEstimator):
         )
         if any(member.weights[..., 0].any() and not member.recipe.readout.intercept for member in members):
             raise ValueError("The readout has no intercept, so each output's first value must be 0.")
-        if "course_" in vars(self) and self._learns_online:
+        if self._in_pieces and self._learns_online:
             pairs = zip(self.course_.pupils, members, strict=True)
             pupils = tuple(pupil.with_weights(member.weights) for pupil, member in pairs)
             self.course_ = replace(self.course_, pupils=pupils, opening=())
+            vars(self).pop("_intake", None)
         self.model_ = replace(model, members=members)
         return self
 

@@ -17,6 +17,7 @@ from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Framing, Series
 from millpond.estimators.incremental import Incremental
 from millpond.estimators.inputs import Data, Form, read
+from millpond.estimators.intake import NOTHING
 from millpond.estimators.parameters import parameter_names, read_parameters
 from millpond.estimators.samples import as_block, is_sample, shape_of
 from millpond.estimators.series import read_covariates
@@ -56,8 +57,10 @@ class LiveForecaster(Incremental):
 
         Each sequence of a list is a new one. Nothing is validated: on a first call, "auto" takes conventional values.
         """
-        course = self._course()
-        self._learn(course, self._piece(course and course.model, y, X, parameters, new_sequence)[0])
+        goes_on = new_sequence is False and parameters is None
+        if not goes_on or self._take(NOTHING if X is None else X, y, None, False) is None:
+            course = self._course()
+            self._learn(course, self._piece(course and course.model, y, X, parameters, new_sequence)[0])
         return self
 
     def learn(self, y: Any, X: Any = None, *, parameters: Any = None, new_sequence: bool = False) -> Any:
@@ -65,6 +68,9 @@ class LiveForecaster(Incremental):
 
         Nothing comes before a sequence's first step, so its prediction is NaN.
         """
+        goes_on = new_sequence is False and parameters is None
+        if goes_on and (outputs := self._take(NOTHING if X is None else X, y, None, True)) is not None:
+            return outputs
         course = self._course()
         piece, data, single = self._piece(course and course.model, y, X, parameters, new_sequence)
         outputs, model = self._learn(course, piece, predicting=True), self.course_.model
@@ -167,10 +173,30 @@ class LiveForecaster(Incremental):
         return framing.record(tapes, given), np.array([tape[-1] for tape in tapes])
 
     def _updated(self, course: Course, piece: Piece, record: Record, last: Floats) -> Any:
-        rows = np.vstack([course.model.bounds, record.targets, last])
-        states = tuple(pupil.clean_states for pupil in course.pupils)
-        origins = Origins(states, last, _series(piece).parameters, piece.forms[0], piece.ends)
-        return replace(course.model, bounds=np.array([rows.min(axis=0), rows.max(axis=0)]), origins=origins)
+        origins = Origins((), last, _series(piece).parameters, piece.forms[0], piece.ends)
+        return _standing_at(course, origins, record.targets)
+
+    def _sequel(self, course: Course, given: Floats, targets: Floats, weights: Floats) -> Piece:
+        model, origins = course.model, _origins_after(course, len(targets))
+        forms = origins.form, model.covariates, model.framing.parameter_names
+        return Piece([[targets, given, origins.parameters]], forms, True, origins.ends)
+
+    def _moved_on(self, course: Course, count: int, extremes: Floats) -> Course:
+        return replace(course, model=_standing_at(course, _origins_after(course, count), extremes))
+
+
+def _origins_after(course: Course, count: int) -> Origins:
+    """Without states, once plain rows have continued the last sequence up to `course.last`."""
+    origins, form = course.model.origins, replace(course.model.inputs, container="single")
+    end = origins.ends[-1]
+    return Origins((), np.array([course.last]), origins.parameters[-1:], form, (end and end.moved(count),))
+
+
+def _standing_at(course: Course, origins: Origins, targets: Floats) -> Dynamics:
+    """The course's model at the pupils' states, with bounds that cover `targets`."""
+    rows = np.vstack([course.model.bounds, targets, origins.last])
+    origins = replace(origins, states=tuple(pupil.clean_states for pupil in course.pupils))
+    return replace(course.model, bounds=np.array([rows.min(axis=0), rows.max(axis=0)]), origins=origins)
 
 
 def _series(piece: Piece) -> Series:

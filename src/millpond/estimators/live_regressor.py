@@ -27,7 +27,7 @@ class LiveRegressor(Incremental):
     def _in_form(self, outputs: Floats, data: Data) -> Any:
         """Rows of outputs in the form that goes with the inputs `data`."""
         sequences = np.split(outputs, np.cumsum(data.lengths)[:-1])
-        form = (self.course_.model if "course_" in vars(self) else self.model_).outputs
+        form = (self.course_.model if self._in_pieces else self.model_).outputs
         if form.axes:
             form = replace(form, axes=form.axes.stacked_like(data.form.axes))
         if data.form.library in ("pandas", "polars") and form.library != "dict":
@@ -40,7 +40,7 @@ class LiveRegressor(Incremental):
         """A running state of its own, from a cold start; if `continuing`, from where training ended."""
         stream = Stream(self)
         if check_flag("continuing", continuing):
-            if "course_" in vars(self):
+            if self._in_pieces:
                 course, states = self.course_, [pupil.clean_states for pupil in self.course_.pupils]
             elif "_ending" in vars(self):
                 course, states = self._ending.course, self._ending.states
@@ -55,12 +55,15 @@ class LiveRegressor(Incremental):
 
         Each sequence of a list is a new one. Nothing is validated: on a first call, "auto" takes conventional values.
         """
-        course = self._course()
-        self._learn(course, self._piece(course and course.model, X, y, sample_weight, new_sequence)[0])
+        if new_sequence is not False or self._take(X, y, sample_weight, False) is None:
+            course = self._course()
+            self._learn(course, self._piece(course and course.model, X, y, sample_weight, new_sequence)[0])
         return self
 
     def learn(self, X: Any, y: Any, sample_weight: Any = None, *, new_sequence: bool = False) -> Any:
         """`partial_fit` for an `OnlineReadout`, returning what it predicted for each row before learning from it."""
+        if new_sequence is False and (outputs := self._take(X, y, sample_weight, True)) is not None:
+            return outputs
         course = self._course()
         piece, data, single = self._piece(course and course.model, X, y, sample_weight, new_sequence)
         outputs = self._learn(course, piece, predicting=True).astype(self.course_.pupils[0].states.dtype, copy=False)
@@ -106,6 +109,9 @@ class LiveRegressor(Incremental):
         continues = not check_flag("new_sequence", new_sequence) and inputs.form.container == "single"
         sequences = [list(each) for each in zip(inputs.sequences, outputs.sequences, weights, strict=True)]
         return Piece(sequences, (inputs.form, outputs.form), continues and model is not None), inputs, single
+
+    def _sequel(self, course: Course, given: Floats, targets: Floats, weights: Floats) -> Piece:
+        return Piece([[given, targets, weights]], (course.given_form, course.target_form), True)
 
     def _enrol(self, piece: Piece, recipe: Recipe, settled: bool) -> tuple[Task, Recipe, Any]:
         if getattr(recipe.readout, "force", False):

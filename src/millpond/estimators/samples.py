@@ -1,5 +1,7 @@
-"""Telling a single sample from a block of rows."""
+"""Telling a single sample from a block of rows, and giving a single result its form."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -45,3 +47,21 @@ def plain_floats(value: Any) -> Floats | None:
         if array.ndim < 2 and array.dtype.kind in "fiub":
             return array.astype(float).ravel()
     return None
+
+
+def plain_rows(value: Any, form: Form, most: int) -> Floats | None:
+    """A plain sample, or an array of at most `most` rows of this form, as (time, channels); None for all else."""
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        if value.ndim and value.shape[1:] == form.row_shape:
+            return value.reshape(len(value), -1).astype(float, copy=False) if 0 < len(value) <= most else None
+        if value.shape == form.row_shape:
+            return value.reshape(1, -1).astype(float, copy=False)
+    values = plain_floats(value)
+    return values[None] if values is not None and len(values) == form.channels else None
+
+
+def emitter(values: Floats, shape: tuple[int, ...], dtype: Any) -> Callable[[], Any]:
+    """The quickest function that copies a vector's present values as one result: an array, or a number."""
+    if dtype != np.float64:
+        return functools.partial(np.dtype(dtype).type, values.reshape(shape))
+    return values.reshape(shape).copy if shape else functools.partial(values.__getitem__, 0)

@@ -1,9 +1,7 @@
 """Running a fitted model on samples as they arrive."""
 
 import copy
-import functools
 import os
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +10,7 @@ from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_count
 from millpond.engine.stepper import Stepper
 from millpond.estimators.inputs import Data, check_values, read
-from millpond.estimators.samples import as_block, blocked, is_sample, plain_floats
+from millpond.estimators.samples import as_block, blocked, emitter, is_sample, plain_floats
 from millpond.kernels.loop import FINISHED
 from millpond.runtime.memory import require_memory
 from millpond.storage.file import save
@@ -37,10 +35,8 @@ class BaseStream:
             starter_steps=[member.starter_steps for member in members],
             **options,
         )
-        self._dtype, result = np.dtype(members[0].circuit.dtype), stepper.result.reshape(shape)
-        self._emit: Callable[[], Any] = functools.partial(self._dtype.type, result)
-        if self._dtype == np.float64:
-            self._emit = result.copy if shape else functools.partial(stepper.result.__getitem__, 0)
+        self._dtype = np.dtype(members[0].circuit.dtype)
+        self._emit = emitter(stepper.result, shape, self._dtype)
         self._quick = stepper.sample_kernel(copies=len(shape) == 1 and self._dtype == np.float64), stepper.table
 
     def step(self, sample: Any, X: Any = None) -> Any:

@@ -108,7 +108,16 @@ def _statistics(statistics: Any) -> Conditions:
 
 @_rule("RecursiveLeastSquares")
 def _least_squares(rule: Any) -> Conditions:
-    yield 0 <= rule.penalty < math.inf and _count(rule.rows) and rule.intercept in (True, False)
+    groups, size, width = rule.factors.shape
+    yield groups and width > size and (groups == 1 or width == size + 1) and _finite(rule.factors, groups, size, width)
+    yield _finite(rule.pivots, groups, size) and _finite(rule.penalties, groups)
+    yield (rule.pivots >= 0).all() and (rule.penalties >= 0).all()
+    yield rule.factors.dtype == rule.pivots.dtype == rule.penalties.dtype == np.float64
+
+
+@_rule("LeastMeanSquares")
+def _mean_squares(rule: Any) -> Conditions:
+    yield _finite(rule.weights, *rule.shape)
 
 
 @_rule("Pupil")
@@ -120,12 +129,10 @@ def _pupil(pupil: Any) -> Conditions:
     )
     yield pupil.output is None or _finite(pupil.output, outputs)
     if _is(readout, "Readout"):
-        (sums,) = pupil.rules
-        yield [each.shape for each in sums.statistics] == [(columns, outputs)] * networks
+        yield [each.shape for each in pupil.rule.statistics] == [(columns, outputs)] * networks
     else:
         kind = {"rls": "RecursiveLeastSquares", "lms": "LeastMeanSquares"}[readout.rule]
-        yield _split(pupil.rules, outputs) and circuit.wiring.lanes == 1
-        yield all(_is(rule, kind) and rule.weights.shape[1] == columns for rule in pupil.rules)
+        yield _is(pupil.rule, kind) and pupil.rule.shape == (outputs, columns) and circuit.wiring.lanes == 1
     yield readout.ridge >= 0
 
 

@@ -1,171 +1,165 @@
 """What a readout remembers between pieces of data, under each way of learning.
 
-A rule is changed in place; callers that must not lose anything work on a `copy`. Its `weights` are
-(outputs, columns), with the intercept first if there is one.
+A rule is never changed. An online rule is `opened` into a copy that the kernels change, which is then `closed` into
+the next rule. Its `weights` are (outputs, columns), with the intercept first if there is one.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from millpond.arrays import Floats, Ints
+from millpond.arrays import Floats
 from millpond.descriptions.online import OnlineReadout
-from millpond.descriptions.options import check_count, check_number
-from millpond.network import require_numbers
+from millpond.descriptions.options import check_number
+from millpond.engine.program import aligned_zeros
+from millpond.engine.terms import padded
+from millpond.kernels.tiles import TILE
 from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import solver_threads
 from millpond.storage.tree import storable
-from millpond.training.rows import TOO_MANY_FEATURES, UNUSED, Regression, RowBlock
-from millpond.training.rule_kernels import descend, rotate_in
-from millpond.training.statistics import Factor, Statistics, merged
+from millpond.training.rows import TOO_MANY_FEATURES, Regression, RowBlock
+from millpond.training.statistics import Statistics, merged
+
+_BATCH = 8
+
+
+class Work(NamedTuple):
+    """An online rule as `kernels.learning` takes it."""
+
+    values: Floats  # Each factor as panels of (size, TILE); for LMS, the weights as one panel of whole tiles.
+    pivots: Floats
+    penalties: Floats  # LMS has none.
+    batch: Floats  # Each row is followed by the guess at it, three numbers for each rotation, and two more.
+    settings: Floats
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], size: int, columns: int, readout: OnlineReadout) -> "Work":
+        values, batch = (
+            aligned_zeros(math.prod(own), float).reshape(own) for own in (shape, (_BATCH, 5 * padded(columns) + TILE))
+        )
+        return cls(values, np.zeros((0, 0)), np.zeros(0), batch, np.array([*settings_of(readout), size, *range(TILE)]))
+
+
+def settings_of(readout: OnlineReadout) -> list[float]:
+    options = readout.forgetting, readout.ridge, readout.learning_rate, readout.normalized, readout.intercept
+    return [float(option) for option in options]
 
 
 @storable
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Sums:
     """The statistics of every row so far, for each network."""
 
     statistics: list[Statistics]
 
-    def copy(self) -> "Sums":
-        return Sums([merged([each]) for each in self.statistics])
-
-    def learn_all(self, regression: Regression, readout: Any, jobs: int) -> None:
+    def after(self, regression: Regression, jobs: int) -> "Sums":
         if regression.rows_per_network > 2 * regression.size:
             added = regression.statistics(jobs)[0]
             with solver_threads(regression.size, jobs):
-                for own, more in zip(self.statistics, added, strict=True):
-                    own.absorb(more)
-            return
+                return Sums([merged(list(pair)) for pair in zip(self.statistics, added, strict=True)])
+        statistics = [merged([each]) for each in self.statistics]
 
         def add(blocks: Iterator[RowBlock]) -> None:
             for block in blocks:
-                self.statistics[block.network].add(block.features, block.targets, block.weights)
+                statistics[block.network].add(block.features, block.targets, block.weights)
 
         regression.reduce(add, 1)  # Merging two factors costs more than a few rows do.
+        return Sums(statistics)
 
 
 @storable
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class RecursiveLeastSquares:
-    """Exponentially weighted ridge regression for outputs that have targets in the same rows, as a QR factor.
+    """Exponentially weighted ridge regression, as a QR factor R = √pivots (I + U).
 
     The textbook form updates the inverse of RᵀR, which loses its definiteness to rounding and, with forgetting, grows
     without bound while the input is constant. Here nothing is inverted, and the ridge is restored each time that it
     has been half forgotten, so the factor stays regular whatever the input does.
+
+    The outputs share one factor, or have one each.
     """
 
-    outputs: Ints
-    factor: Floats  # [R | QᵀY], with the penalty's rows folded in.
-    weights: Floats
-    intercept: bool
-    penalty: float  # What is left of the ridge.
-    rows: int = 0
-
-    def __post_init__(self) -> None:
-        size = len(self.factor)
-        require_numbers(self.factor, (size, size + len(self.outputs)), "online readout")
-        require_numbers(self.weights, (len(self.outputs), size), "online readout")
-        check_count("rows", self.rows, 0)
+    factors: Floats  # Each is [U | QᵀY / √pivots], with the penalty's rows folded in.
+    pivots: Floats
+    penalties: Floats  # What is left of the ridge in each.
 
     @classmethod
     def empty(cls, size: int, outputs: int, readout: OnlineReadout) -> "RecursiveLeastSquares":
         require_memory(40.0 * size**2, f"Recursive least squares on {size:,} features", "Use fewer units, or LMS.")
         ridge = check_number("The ridge of an OnlineReadout", readout.ridge, above=True)
-        factor = np.eye(size, size + outputs) * math.sqrt(ridge)
-        factor[0, 0] *= not readout.intercept
-        return cls(np.arange(outputs), factor, np.zeros((outputs, size)), bool(readout.intercept), ridge)
+        pivots = np.where(np.arange(size) < readout.intercept, 0.0, ridge)
+        return cls(np.zeros((1, size, size + outputs)), pivots[None], np.array([ridge]))
 
-    def copy(self) -> "RecursiveLeastSquares":
-        twin = object.__new__(type(self))  # The constructor's checks would take longer than learning a row.
-        vars(twin).update(vars(self), factor=self.factor.copy(), weights=self.weights.copy())
-        return twin
+    @property
+    def shape(self) -> tuple[int, int]:
+        groups, size, width = self.factors.shape
+        return groups * (width - size), size
 
-    def per_output(self) -> list["RecursiveLeastSquares"]:
-        size = len(self.factor)
-        require_memory(16.0 * len(self.outputs) * size**2, "A factor for each output with gaps", TOO_MANY_FEATURES)
-        return [
-            replace(self, outputs=self.outputs[[i]], factor=self.factor.take([*range(size), size + i], 1), weights=w)
-            for i, w in enumerate(self.weights[:, None].copy())
-        ]
+    @property
+    def weights(self) -> Floats:
+        size = self.shape[1]
+        solved = (linalg.solve_triangular(each[:, :size], each[:, size:], unit_diagonal=True) for each in self.factors)
+        return np.vstack([weights.T for weights in solved])
 
-    def set_weights(self, weights: Floats) -> None:
-        size = len(self.factor)
-        self.weights[:], self.factor[:, size:] = weights, self.factor[:, :size] @ weights.T
+    def with_weights(self, weights: Floats) -> "RecursiveLeastSquares":
+        upper = self.factors[..., : self.shape[1]]
+        columns = weights.reshape(len(upper), -1, self.shape[1]).swapaxes(1, 2)
+        return replace(self, factors=np.concatenate([upper, columns + upper @ columns], axis=2))
 
-    def learn(self, features: Floats, targets: Floats, weight: float, readout: OnlineReadout) -> None:
-        if not math.isnan(targets[0]):
-            rotate_in(self.factor, self.weights, features, targets, math.sqrt(weight), math.sqrt(readout.forgetting))
-            if shortfall := self._age(1, readout):
-                self._fold(1.0, shortfall, None, 1)
+    def for_targets(self, targets: Floats) -> "RecursiveLeastSquares":
+        """With a factor for each output, if they miss different rows."""
+        (outputs, size), missing = self.shape, np.isnan(targets)
+        if len(self.factors) > 1 or (missing == missing[:, :1]).all():
+            return self
+        require_memory(24.0 * outputs * size**2, "A factor for each output with gaps", TOO_MANY_FEATURES)
+        factors = np.array([self.factors[0].take([*range(size), size + i], 1) for i in range(outputs)])
+        return RecursiveLeastSquares(factors, self.pivots.repeat(outputs, 0), self.penalties.repeat(outputs))
 
-    def learn_all(self, regression: Regression, readout: OnlineReadout, jobs: int) -> None:
-        """The same as `learn` on each row, at the speed of matrix products."""
-        record = regression.record
-        used = (regression.labels != UNUSED) & ~np.isnan(record.targets[:, 0])
-        rows, weights = int(used.sum()), record.weights
-        if readout.forgetting < 1:
-            weights = float(readout.forgetting) ** (rows - np.cumsum(used)) * (1.0 if weights is None else weights)
-        added = replace(regression, record=record.weighted(weights)).statistics(jobs)[0][0].complete
-        self._fold(math.sqrt(readout.forgetting) ** rows, self._age(rows, readout), added, jobs)
+    def opened(self, readout: OnlineReadout) -> Work:
+        groups, size, width = self.factors.shape
+        work = Work.blank((groups * padded(width) // TILE, size, TILE), size, width, readout)
+        for panel, columns in _panels(work, self.factors):
+            panel[:] = columns
+        return work._replace(pivots=self.pivots.copy(), penalties=self.penalties.copy())
 
-    def _age(self, rows: int, readout: OnlineReadout) -> float:
-        """Count rows, and return the penalty to add. It depends on the count alone, not on how the rows are cut."""
-        self.rows += rows
-        if readout.forgetting == 1:
-            return 0.0
-        left = self.penalty * readout.forgetting**rows
-        since = self.rows % max(1, int(math.log(0.5) / math.log(readout.forgetting)))
-        self.penalty = max(left, readout.ridge * readout.forgetting**since) if since < rows else left
-        return self.penalty - left
+    def closed(self, work: Work) -> "RecursiveLeastSquares":
+        factors = np.zeros(self.factors.shape)
+        for panel, columns in _panels(work, factors):
+            columns[:] = panel
+        return RecursiveLeastSquares(factors, work.pivots.copy(), work.penalties.copy())
 
-    def _fold(self, decay: float, penalty: float, added: Factor | None, jobs: int) -> None:
-        size, count = self.weights.shape[::-1]
-        scaled = decay * self.factor
-        whole = Factor(np.arange(count), scaled[:, :size], scaled[:, size:], np.zeros(count), 1)
-        with solver_threads(size, jobs):
-            if added is not None:
-                whole.absorb(added)
-            if penalty:
-                roots = np.where(np.arange(size) < self.intercept, 0.0, math.sqrt(penalty))
-                whole.add(np.diag(roots), np.zeros((size, count)), triangular=True)
-            first = int(whole.triangle[0, 0] == 0)  # The intercept, before any row has had weight.
-            solved = linalg.solve_triangular(whole.triangle[first:, first:], whole.projected[first:])
-        self.factor[:, :size], self.factor[:, size:] = whole.triangle, whole.projected
-        self.weights[:, first:] = solved.T
+
+def _panels(work: Work, factors: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Each panel down to the diagonal, and the same part of the factors."""
+    for index, panel in enumerate(work.values.reshape(len(factors), -1, *work.values.shape[1:]).swapaxes(0, 1)):
+        columns = factors[:, : (index + 1) * TILE, index * TILE : (index + 1) * TILE]
+        yield panel[:, : columns.shape[1], : columns.shape[2]], columns
 
 
 @storable
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class LeastMeanSquares:
-    outputs: Ints
     weights: Floats
 
-    def __post_init__(self) -> None:
-        require_numbers(self.weights, (len(self.outputs), self.weights.shape[-1]), "online readout")
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.weights), self.weights.shape[-1]
 
-    def copy(self) -> "LeastMeanSquares":
-        return replace(self, weights=self.weights.copy())
+    def with_weights(self, weights: Floats) -> "LeastMeanSquares":
+        return LeastMeanSquares(weights.copy())
 
-    def set_weights(self, weights: Floats) -> None:
-        self.weights[:] = weights
+    def for_targets(self, targets: Floats) -> "LeastMeanSquares":
+        return self
 
-    def learn(self, features: Floats, targets: Floats, weight: float, readout: OnlineReadout) -> None:
-        self._descend(features[None], targets[None], np.array([weight]), readout)
+    def opened(self, readout: OnlineReadout) -> Work:
+        outputs, size = self.shape
+        work = Work.blank((1, outputs, padded(size)), size, size, readout)
+        work.values[0, :, :size] = self.weights
+        return work
 
-    def learn_all(self, regression: Regression, readout: OnlineReadout, jobs: int) -> None:
-        def learn(blocks: Iterator[RowBlock]) -> None:
-            for block in blocks:
-                weights = np.ones(len(block.rows)) if block.weights is None else block.weights
-                self._descend(np.array(block.features), np.array(block.targets, order="C"), weights, readout)
-
-        regression.reduce(learn, 1)
-
-    def _descend(self, rows: Floats, targets: Floats, weights: Floats, readout: OnlineReadout) -> None:
-        # A weight cannot push a normalised step past fitting its row exactly, which would make it unstable.
-        ceiling = max(1.0, readout.learning_rate) if readout.normalized else math.inf
-        descend(self.weights, rows, targets, np.minimum(readout.learning_rate * weights, ceiling), readout.normalized)
+    def closed(self, work: Work) -> "LeastMeanSquares":
+        return LeastMeanSquares(work.values[0, :, : self.shape[1]].copy())

@@ -4,6 +4,7 @@ This rests on NumPy's binary interface, which is fixed for every compiled extens
 """
 
 import ctypes
+import sys
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,16 @@ intrinsic: Any = extending.intrinsic  # Its stubs take the typing context for an
 _HEAD = object.__basicsize__ // 8  # The words that every Python object starts with, the last being its type.
 _PYARRAY_NEW = 93  # Its place in NumPy's table of C functions.
 _FLOAT64 = np.dtype(np.float64).num
-_ARRAY, _DTYPE, _FLOAT, _NUMPY_FLOAT, _NEW = range(5)
+_ARRAY, _FLOAT, _NUMPY_FLOAT, _NEW = range(4)
+# The third byte of a dtype's second field, as a shift, and what it holds if the bytes are in the other order.
+_BYTE_ORDER, _SWAPPED = (16, ord(">")) if sys.byteorder == "little" else (40, ord("<"))
 
 
 def known_addresses() -> list[int]:
     """What the functions below take as `known`. They differ between processes, so they cannot be compiled in."""
     opened = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_ssize_t), ctypes.py_object, ctypes.c_char_p)
     functions = opened(("PyCapsule_GetPointer", ctypes.pythonapi))(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
-    return [*map(id, (np.ndarray, np.dtype(np.float64), float, np.float64)), functions[_PYARRAY_NEW]]
+    return [*map(id, (np.ndarray, float, np.float64)), functions[_PYARRAY_NEW]]
 
 
 class AnyObject(types.Opaque):
@@ -59,7 +62,10 @@ def numbers_in(value: Any, known: Any) -> tuple[Any, int, int]:
     if kind == known[_FLOAT] or kind == known[_NUMPY_FLOAT]:
         return body, 1, 0
     # An array's fields are its data, number of axes (32 bits), shape, strides, base and dtype.
-    if kind != known[_ARRAY] or body[5] != known[_DTYPE] or np.int32(body[1]) != 1:
+    if kind != known[_ARRAY] or np.int32(body[1]) != 1:
+        return body, -1, 0
+    dtype = pointer(_words(body[5]), _HEAD)  # It starts with its scalar type. A pickled array has a dtype of its own.
+    if dtype[0] != known[_NUMPY_FLOAT] or (dtype[1] >> _BYTE_ORDER) & 255 == _SWAPPED:
         return body, -1, 0
     stride = _words(body[3])[0]
     return _words(body[0]), -1 if (body[0] | stride) & 7 else _words(body[2])[0], stride >> 3

@@ -1,32 +1,21 @@
-"""Feeding samples to `kernels.loop.advance` at the price of one short call from Python.
+"""Feeding samples to `kernels.loop.advance` at the price of one short call from Python."""
 
-Numba takes longer to unbox the loop's arguments than a small network takes to step. So they are written once into
-a table of addresses and shapes, from which the kernel rebuilds them.
-"""
-
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
-from millpond.arrays import Floats
-from millpond.engine.objects import numbers_in, python_copy, python_int
 from millpond.kernels import loop
+from millpond.kernels.addresses import rebuilder
 from millpond.kernels.compiling import compiled_in_place, inlined
+from millpond.kernels.objects import numbers_in, python_copy, python_int
 from millpond.kernels.tiles import TILE, load, pointer, store
 
 REFUSED, DIVERGED = -3, -4
-# The counters: where to resume, the steps taken, whether `feed_sample` returns a copy of its result, and the steps
-# that are left of a cold start.
-SAMPLE, MEMBER, STEPS, COPIES, COLD = range(5)
+# The counters: where to resume, the steps taken, whether `feed_sample` returns a copy of its result, the steps that
+# are left of a cold start, and whether a step is left for another kernel to `commit`.
+SAMPLE, MEMBER, STEPS, COPIES, COLD, TENTATIVE = range(6)
 LARGEST_VALUE = 1e150
-_ENTRY = 4  # An address and up to three lengths.
 
-# The element type ("state" is the circuit's) and number of axes of each array. "read" is read-only float64.
 SHARED = (
     ("int64", 1),
     ("int64", 1),
@@ -41,48 +30,7 @@ OWN = (
     *(("int64", 2), ("state", 2), ("read", 2), ("read", 2), ("float64", 2), ("float64", 3)),
 )
 _SHARED_SIZE, _OWN_SIZE = len(SHARED), len(OWN)
-
-
-def address_table(shared: Sequence[Any], members: Sequence[Sequence[Any]], dtype: str) -> Floats:
-    """The kernels' table, which does not keep the arrays alive. Its own dtype tells the kernel the states'."""
-    arrays = [*shared, *(array for own in members for array in own)]
-    for array, (kind, axes) in zip(arrays, SHARED + OWN * len(members), strict=True):
-        assert (array.dtype, array.ndim) == ({"state": dtype, "read": "float64"}.get(kind, kind), axes)
-        assert array.flags.c_contiguous
-    return np.array([(array.ctypes.data, *array.shape, 0, 0)[:_ENTRY] for array in arrays], np.int64).view(dtype)
-
-
-def _rebuilder(layout: tuple[tuple[str, int], ...]) -> Any:
-    @intrinsic
-    def rebuild(typing: Any, table: Any, first: Any) -> Any:
-        elements = {"state": table.dtype, "read": types.float64}
-        kinds = [
-            types.Array(elements.get(kind) or getattr(types, kind), axes, "C", readonly=kind == "read")
-            for kind, axes in layout
-        ]
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            start = context.make_array(table)(context, builder, values[0]).data
-            words = builder.bitcast(start, cgutils.intp_t.as_pointer())
-            words, arrays = builder.gep(words, [builder.mul(values[1], cgutils.intp_t(_ENTRY))]), []
-            for index, kind in enumerate(kinds):
-                address, *shape = (
-                    builder.load(cgutils.gep(builder, words, _ENTRY * index + word)) for word in range(1 + kind.ndim)
-                )
-                strides = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
-                for length in shape[:0:-1]:
-                    strides.insert(0, builder.mul(length, strides[0]))
-                array = context.make_array(kind)(context, builder)
-                data = builder.inttoptr(address, array.data.type)
-                arrays.append(populate_array(array, data, shape, strides, strides[-1], None)._getvalue())
-            return context.make_tuple(builder, signature.return_type, arrays)
-
-        return types.Tuple(kinds)(table, types.intp), emit
-
-    return rebuild
-
-
-_shared, _own = _rebuilder(SHARED), _rebuilder(OWN)
+shared_arrays, _own = rebuilder(SHARED), rebuilder(OWN)
 
 
 @inlined
@@ -117,15 +65,27 @@ def _tame(results: Any, start: int, columns: Any, row: Any, usual: Any) -> None:
 
 
 @inlined
+def commit(table: Any) -> None:
+    """Make the step that was tried the latest one."""
+    shared = shared_arrays(table, 0)
+    row, out, latest, previous, trial, states = shared[9:]
+    for i in range(0, len(states), TILE):
+        store(pointer(states, 0), i, load(pointer(trial, 0), i))
+    _assign(latest, out, 0)
+    _assign(previous, row, len(row) - len(previous))
+    shared[0][STEPS] += 1
+
+
+@inlined
 def _feed(table: Any, samples: Any, results: Any) -> int:
     """Step every member once per sample and put their mean output in `results`; both are flat.
 
     A step is tried on `trial` and `out`, and becomes `states` and `latest` only if it is sound. The return value
     is `advance`'s, or REFUSED or DIVERGED. After a pause for a Python function, calling again resumes.
     """
-    shared = _shared(table, 0)
+    shared = shared_arrays(table, 0)
     counters, known, result, cursor, columns, levels, starters = shared[:7]
-    usual, bounds, row, out, latest, previous, trial, states = shared[7:]
+    usual, bounds, row, out, _, previous = shared[7:13]
     members, outputs, width, sample = len(starters), len(previous), len(result), counters[SAMPLE]
     n_given = len(row) - outputs
     start, length, stride = numbers_in(samples, known)
@@ -158,11 +118,8 @@ def _feed(table: Any, samples: Any, results: Any) -> int:
         if counters[COLD]:
             counters[COLD] -= 1
             _tame(results, sample * width, columns, row, usual)
-        for i in range(0, len(states), TILE):
-            store(pointer(states, 0), i, load(pointer(trial, 0), i))
-        _assign(latest, out, 0)
-        _assign(previous, row, n_given)
-        counters[STEPS] += 1
+        if not counters[TENTATIVE]:
+            commit(table)
         sample += 1
     counters[SAMPLE] = 0
     return loop.FINISHED
@@ -176,7 +133,7 @@ def feed_block(table: Any, samples: Any, results: Any) -> int:
 @compiled_in_place
 def feed_sample(table: Any, sample: Any) -> Any:
     """One step into the table's own result. It returns the status, or on success a copy of the result if asked to."""
-    counters, known, result = _shared(table, 0)[:3]
+    counters, known, result = shared_arrays(table, 0)[:3]
     status = _feed(table, sample, result)
     return python_copy(result, known) if status == loop.FINISHED and counters[COPIES] else python_int(status)
 
