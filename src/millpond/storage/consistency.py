@@ -286,7 +286,9 @@ def _agreement(agreement: Any) -> Conditions:
 def _frequency(frequency: Any) -> Conditions:
     yield frequency.kind in ("number", "month", "clock", "elapsed") and _count(frequency.step, 1, 2**62)
     yield (0 if frequency.kind == "number" else 0.5) < frequency.grain < math.inf and math.isfinite(frequency.offset)
-    yield _count(frequency.day, 1, 31) and frequency.open.ndim == 1 and (np.diff(frequency.open) > 0).all()
+    yield frequency.days and all(_count(day, 1, 31) for day in frequency.days)
+    yield frequency.roll in (None, "forward", "backward")
+    yield frequency.open.ndim == 1 and (np.diff(frequency.open) > 0).all()
 
 
 @_rule("Schema")
