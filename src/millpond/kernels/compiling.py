@@ -68,10 +68,15 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     kernel = numba.njit(**OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):
         kernel._cache = _Cache(function)
-    # Ctrl-C inside the compiler comes late, is swallowed by its callbacks, or leaves it unusable.
-    compile_here = kernel.compile
-    kernel.compile = lambda signature: aside(functools.partial(compile_here, signature))
+    kernel.compile = functools.partial(_compile_aside, kernel.compile)
     return kernel
+
+
+def _compile_aside(compile_here: Callable[[Any], Any], signature: Any) -> Any:
+    """Ctrl-C inside the compiler comes late, is swallowed by its callbacks, or leaves it unusable."""
+    if global_compiler_lock.is_locked():  # By this thread, so no other could compile.
+        return compile_here(signature)
+    return aside(lambda: compile_here(signature))
 
 
 def compiled_in_place(function: Callable[..., Any]) -> Any:
