@@ -20,7 +20,7 @@ __all__ = ["kuramoto_sivashinsky", "lorenz", "lorenz96", "mackey_glass", "narma"
 Seed = int | np.random.Generator | None
 
 _LORENZ, _ROSSLER, _LORENZ96 = range(3)
-_MOST_CHANNELS = 10**6
+_MOST_CHANNELS = 10**5
 _LONGEST_DELAY = 10**4
 _COST_PER_CALL = 500_000  # Values integrated between two looks at Ctrl-C: some tens of milliseconds.
 

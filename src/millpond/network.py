@@ -18,6 +18,7 @@ from scipy import sparse
 
 from millpond.arrays import Floats, Ints, Matrix, VectorFunction
 from millpond.kernels.activations import CODES
+from millpond.runtime.memory import require_memory
 from millpond.storage.tree import storable
 
 # A name in CODES, an array with one of its codes per unit, or a Python function of the whole vector.
@@ -210,4 +211,5 @@ class Circuit:
 
     def rest(self, runs: int = 1) -> Floats:
         """Zero states, (runs, lanes, units)."""
+        require_memory(32.0 * runs * self.wiring.lanes * self.units, "Holding every state", "Use fewer units.")
         return np.zeros((runs, self.wiring.lanes, self.units), self.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from millpond.arrays import Ints
 from millpond.descriptions.options import Description, check_count, check_flag, description
+from millpond.runtime.memory import require_memory
 
 
 def patch_sizes(sites: int) -> list[int]:
@@ -66,6 +67,7 @@ class Patches(Description):
                     f"A patch of {size} with a halo of {halo} on each side is wider than the {sites} periodic sites; "
                     f"the halo can be at most {most}."
                 )
+            require_memory(40.0 * read.size / size * (size + 2 * halo), "Wiring the patches", "Use a smaller halo.")
             # Each grid axis becomes two: the patch, and the site within its window.
             window = np.arange(0, sites, size)[:, None] + np.arange(-halo, size + halo)
             inside = (periodic | ((window >= 0) & (window < sites))).reshape(window.shape + (1,) * (len(grid) - axis))

@@ -7,7 +7,7 @@ from typing import Any
 
 from millpond.descriptions.options import Choice, Description, check_kind, description, is_auto
 from millpond.descriptions.readout import Readout
-from millpond.descriptions.reservoirs import Deep, Reservoir, Wide
+from millpond.descriptions.reservoirs import Deep, Reservoir, Wide, check_layers
 
 CONVENTIONAL_RIDGE = 1e-6
 _CONVENTIONAL_UNITS = 300
@@ -28,6 +28,7 @@ class Recipe(Description):
 
     def __post_init__(self) -> None:
         check_kind("readout", self.readout, Readout, Choice)
+        check_layers(self.reservoir)
 
     def with_ridge(self, ridge: float) -> "Recipe":
         return replace(self, readout=replace(self.readout, ridge=ridge))

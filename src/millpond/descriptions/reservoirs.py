@@ -1,11 +1,16 @@
 """The architectures."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, replace
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from millpond.descriptions.options import Auto, Description, Open, check_count, check_kind, description
+from millpond.errors import TooLargeError
+
+MAX_LAYERS = 1000
 
 
 @description
@@ -109,7 +114,7 @@ class _Group(Description):
         lists = {key: value for key, value in options.items() if isinstance(value, list | tuple | np.ndarray)}
         parts = max(map(len, lists.values()), default=2) if self.parts is None else self.parts
         if not isinstance(parts, list | tuple):
-            parts = [Reservoir()] * check_count(f"The number of parts of a {name}", parts, high=1000)
+            parts = [Reservoir()] * check_count(f"The number of parts of a {name}", parts, high=MAX_LAYERS)
         if not parts:
             raise ValueError(f"A {name} needs at least one part.")
         for key, values in lists.items():
@@ -139,3 +144,17 @@ class Wide(_Group):
 
 ARCHITECTURES = (Reservoir, Deep, Wide, NVAR)
 Architecture: TypeAlias = Reservoir | Deep | Wide | NVAR
+
+
+def _layers(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, _Group) and isinstance(tree.parts, list | tuple):
+        for part in tree.parts:
+            yield from _layers(part)
+    else:
+        yield from range(min(tree.parts, MAX_LAYERS)) if isinstance(getattr(tree, "parts", None), int) else [tree]
+
+
+def check_layers(tree: Any) -> None:
+    """Nested groups multiply, so the count stops at the limit."""
+    if len(list(islice(_layers(tree), MAX_LAYERS + 1))) > MAX_LAYERS:
+        raise TooLargeError(f"The architecture passes the limit of {MAX_LAYERS:,} layers in all.")

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from millpond.arrays import Floats, Ints
+from millpond.runtime.memory import require_memory
 
 _ROW_BITS = 36
 
 
 def joined(parts: Sequence[Floats]) -> Floats:
     """One array of all rows; a single part is not copied."""
+    require_memory(8.0 * sum(map(np.size, parts[1:])), "Joining the sequences", "Pass fewer at a time.")
     return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 

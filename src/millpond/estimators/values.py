@@ -7,6 +7,7 @@ import numpy as np
 
 from millpond.arrays import Floats
 from millpond.estimators import sources
+from millpond.runtime.memory import require_memory
 
 LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 _CHECKED_AT_ONCE = 2**20
@@ -15,6 +16,7 @@ _CHECKED_AT_ONCE = 2**20
 def as_numbers(value: Any, name: str) -> Floats:
     value = sources.loaded(value, name) if sources.is_stored(value) else value
     array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    require_memory(8.0 * array.size * (array.dtype != float), f"Converting {name} to floats", "Pass fewer rows.")
     kinds = {array.dtype.kind}
     if array.dtype == object:  # NumPy would turn its own dates and complex numbers into floats.
         kinds = {np.dtype(kind).kind for kind in set(map(type, array.flat)) if issubclass(kind, np.generic)}

@@ -41,6 +41,7 @@ class Examples:
     per_step: bool
 
     def indicators(self, rows: slice | Ints = slice(None)) -> Floats:
+        require_memory(24.0 * len(self.codes[rows]) * self.classes, "A target for each class", "Use fewer classes.")
         return (self.codes[rows, None] == np.arange(self.classes)).astype(float)
 
     def split(self, count: int) -> Iterator["Examples"]:

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from millpond.arrays import Floats
 from millpond.runtime.device import current_device
+from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import interruptible
 from millpond.training.statistics import Factor, Statistics
 
@@ -37,6 +38,8 @@ class _Centred:
 class _Decomposed(_Centred):
     def __init__(self, factor: Factor, intercept: bool) -> None:
         super().__init__(factor, intercept)
+        size = len(self.triangle)
+        require_memory(64.0 * size**2, f"Decomposing {size:,} features", "Use fewer units, or a fixed ridge above 0.")
         device = current_device()
         left, self.values, self.right = (device.svd if device else interruptible(np.linalg.svd))(self.triangle)
         self.values[factor.rows - self.first :] = 0.0
@@ -58,6 +61,7 @@ class RidgePath:
 
     def weights(self, ridges: Sequence[float]) -> Floats:
         """(ridges, outputs, 1 + features). Ridge 0 gives the least-squares solution of least norm."""
+        require_memory(32.0 * len(ridges) * math.prod(self._shape), "A readout for each ridge", "Try fewer ridges.")
         weights = np.empty((len(ridges), *self._shape))
         for group in self._groups:
             weights[:, group.factor.outputs] = group.weights(np.asarray(ridges, float))

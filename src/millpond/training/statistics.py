@@ -11,6 +11,7 @@ import numpy as np
 from millpond.arrays import Floats, Ints
 from millpond.network import require_numbers
 from millpond.runtime.device import current_device, on_current_device
+from millpond.runtime.memory import require_memory
 from millpond.storage.tree import storable
 from millpond.training.lapack import fold_rows
 
@@ -125,6 +126,7 @@ class Statistics:
 
     def _split(self, labels: Ints) -> None:
         """Part the groups until the outputs of each have one label."""
+        require_memory(16.0 * len(set(labels)) * self.shape[0] ** 2, "A factor per output with gaps", "Fill the gaps.")
         groups = []
         for factor in self.incomplete or [Factor.empty(*self.shape)]:
             own = labels[factor.outputs]

@@ -13,6 +13,7 @@ from millpond.descriptions.options import check_among, check_count, check_number
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.search import Search
 from millpond.runtime import cluster, progress
+from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import blas_threads, in_threads
 from millpond.tuning.folds import as_validation
 from millpond.tuning.proposals import Proposer
@@ -111,6 +112,7 @@ class Exploration(Generic[Result]):
 
     def try_design(self) -> None:
         initial = _count_initial(self.search, len(self.space.dimensions))
+        require_memory(1e4 * initial, f"An initial design of {initial:,} points", "Lower the search's initial.")
         self.try_points("design", self._proposer().design(self.search.design, initial))
 
     def try_proposals(self) -> None:
