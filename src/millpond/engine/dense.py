@@ -11,7 +11,7 @@ from millpond.arrays import Floats, Ints, Matrix
 from millpond.engine.terms import padded
 from millpond.network import NOWHERE, Block, Circuit
 
-ROWS_AHEAD = 1024
+ROWS_AHEAD = 1000
 _INPUTS_WORTH_PROJECTING = 24
 _WEIGHTS_WORTH_ALL_CORES = 2**19
 

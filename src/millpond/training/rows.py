@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 
 UNUSED = -1
 TOO_MANY_FEATURES = 'Use fewer units, or Readout(solver="cg"), which holds no square matrix.'
-_BLOCK_ROWS = 1024
+_BLOCK_ROWS = 1000  # Columns a power of two apart would compete for the same cache lines.
 _BLOCK_VALUES = 2**23
 _FEATURES_PER_CORE = 2000
 _INSIDE = 1e-6  # How far inside an output activation's range its targets are kept.
