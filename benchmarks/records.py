@@ -12,7 +12,7 @@ from pathlib import Path
 def best_time(call, budget_s=4.0, runs=5):
     """The best wall time and the last result. The first run is a warm-up, unless it dwarfs any compilation."""
     start, result = time.perf_counter(), call()
-    times = [first] if (first := time.perf_counter() - start) > max(budget_s, 3.0) else []
+    times = [first] if (first := time.perf_counter() - start) > max(budget_s, 8.0) else []
     while not times or (len(times) < runs and sum(times) < budget_s):
         start = time.perf_counter()
         result = call()

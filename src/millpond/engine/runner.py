@@ -69,11 +69,12 @@ class Runner:
         record: Floats = _NO_RECORD,
         record_column: int = 0,
         on_steps: Callable[[float], None] = ignore,
+        steps_at_once: int = 0,
     ) -> Floats:
         """Carry out `runs` from `states` (runs, lanes, units) and return their last states.
 
         `readouts` come from `pack_readouts`. `record` is (lanes, rows, columns) and receives the features from
-        `record_column` on.
+        `record_column` on. `on_steps` is called after every `steps_at_once`, by default some milliseconds' worth.
         """
         program = self.program
         self._check(runs, states, given, fed, readouts, out, record, record_column)
@@ -82,7 +83,7 @@ class Runner:
             return device.run(self.circuit, runs, states, arrays, record, record_column, on_steps)
         packed = states.reshape(len(runs), program.state_addresses.size).take(program.state_layout, axis=1)
         packed = packed.astype(self.circuit.dtype, copy=False)
-        cursor, budget = np.zeros(3, np.int64), 1 + _COST_PER_CALL // program.step_cost
+        cursor, budget = np.zeros(3, np.int64), steps_at_once or 1 + _COST_PER_CALL // program.step_cost
         arguments = (
             *(program.ops, program.indices, program.weights, program.affine, readouts, self.memory, self.features),
             *(runs, packed, _read_only(given), _read_only(fed), out, record, record_column, cursor, budget),

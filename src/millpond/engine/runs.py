@@ -1,11 +1,12 @@
 """What the rest of the project asks of the engine. States are (runs, lanes, units)."""
 
-from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine import dense
+from millpond.engine.lanes import run_by_lanes, threads_for_lanes
 from millpond.engine.program import Products, pack_readouts, program_for
 from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
@@ -46,6 +47,9 @@ def features(
 def last_states(circuit: Circuit, record: Record, jobs: int = 1, *, initial: Floats | None = None) -> Floats:
     """The state after each sequence of the record."""
     final = circuit.rest(len(record.lengths)) if initial is None else initial.copy()
+    if not record.is_stored and circuit.wiring.lanes > 1:  # A history is too short to be cut in time.
+        starts = record.bounds[:-1]
+        return _run_all(circuit, plan(record.lengths, starts, starts), final, record.given, record.fed, jobs)
     if record.is_stored and is_for_cluster(circuit, record):
         list(sweep_on_cluster(circuit, record, lambda *_: Share.run_through, initial=initial, final=final))
     else:
@@ -91,18 +95,23 @@ def open_loop(
     return out
 
 
-def run_all(
-    circuit: Circuit, runs: Ints, states: Floats, given: Floats, fed: Floats, jobs: int, **outputs: Floats
+def _run_all(
+    circuit: Circuit, runs: Ints, states: Floats, given: Floats, fed: Floats, jobs: int, readouts: Floats | None = None
 ) -> Floats:
-    """`Runner.run`, with independent runs spread over threads."""
+    """`Runner.run` on all cores, by runs, by lanes or by the BLAS. With `readouts` the loop is closed through `fed`."""
     program, steps = program_for(circuit), int(runs[:, STEPS].sum())
+    packed = None if readouts is None else pack_readouts(circuit, readouts)
+    outputs: dict[str, Any] = {} if packed is None else {"readouts": packed, "out": fed}
     threads = 1 if program.calls else max(1, min(jobs, len(runs), steps * program.step_cost // COST_PER_THREAD))
-    by_blas = threads == 1 and jobs > 1 and dense.needs_all_cores(circuit)
-    products = Products.ALL_CORES if by_blas else Products.KERNEL
-    with blas_threads(jobs) if by_blas else nullcontext(), progress.stage("Running", steps) as advance:
+    with progress.stage("Running", steps) as advance:
+        if (by_lanes := threads_for_lanes(circuit, steps, jobs, closed=packed is not None)) > threads:
+            return run_by_lanes(circuit, runs, states, (given, fed), packed, by_lanes, advance)
+        if threads == 1 and jobs > 1 and dense.needs_all_cores(circuit):
+            with blas_threads(jobs):
+                return Runner(circuit, Products.ALL_CORES).run(runs, states, given, fed, on_steps=advance, **outputs)
 
         def work(part: slice) -> Floats:
-            return Runner(circuit, products).run(runs[part], states[part], given, fed, on_steps=advance, **outputs)  # type: ignore[arg-type]
+            return Runner(circuit).run(runs[part], states[part], given, fed, on_steps=advance, **outputs)
 
         parts = [slice(len(runs) * i // threads, len(runs) * (i + 1) // threads) for i in range(threads)]
         return np.concatenate(in_threads(work, parts, threads))
@@ -112,7 +121,7 @@ def warm(circuit: Circuit, record: Record, starts: Ints, stops: Ints, jobs: int 
     """The states after running each stretch of rows from zero."""
     if record.is_stored:
         return last_states(circuit, record.excerpt(starts, stops), jobs)
-    return run_all(
+    return _run_all(
         circuit, plan(stops - starts, starts, starts), circuit.rest(len(starts)), record.given, record.fed, jobs
     )
 
@@ -137,7 +146,7 @@ def closed_loop(
     first = np.arange(len(tape)) * tape.shape[1]
     runs = plan(tape.shape[1] - 1 if steps is None else steps, given_rows, first, first + 1, readout=which)
     rows = tape.reshape(-1, tape.shape[2], copy=False)
-    return run_all(circuit, runs, states, given, rows, jobs, readouts=pack_readouts(circuit, readouts), out=rows)
+    return _run_all(circuit, runs, states, given, rows, jobs, readouts)
 
 
 def forgetting_steps(circuit: Circuit, record: Record, limit: int) -> int:
@@ -179,9 +188,7 @@ def simulate(
     runs = plan(np.tile(record.lengths, count), np.tile(starts, count), first, first + 1, readout=which)
     states = circuit.rest(len(runs)) if initial is None else np.tile(initial, (count, 1, 1))
     rows = tape.reshape(-1, tape.shape[2])
-    states = run_all(
-        circuit, runs, states, record.given, rows, jobs, readouts=pack_readouts(circuit, readouts), out=rows
-    )
+    states = _run_all(circuit, runs, states, record.given, rows, jobs, readouts)
     if final is not None:
         final[:] = states[-sequences:]
     return np.delete(tape, leads, axis=1)
