@@ -59,6 +59,15 @@ def test_intervals_have_the_width_that_theory_gives(memory):
     np.testing.assert_allclose(widths, 2 * 1.2816 * np.arange(1, 10) ** (memory / 2), rtol=0.15)
 
 
+def test_intervals_cover_one_short_trending_series():
+    rng, inside = np.random.default_rng(0), []
+    for _ in range(50):
+        values = 100 + rng.normal(rng.uniform(0.2, 1.5), 1, 26).cumsum()
+        found = TableForecaster(6, reservoir=False, strategy="direct").fit(dated(values[:20], "YS")).forecast()
+        inside.append([(found[f"y_lo_{k}"] <= values[20:]) & (values[20:] <= found[f"y_hi_{k}"]) for k in (80, 95)])
+    assert np.mean(inside, axis=(0, 2)).tolist() == [pytest.approx(0.83, abs=0.08), pytest.approx(0.96, abs=0.035)]
+
+
 def test_series_outside_the_backtest_are_reported():
     table = shops()[["shop", "date", "y"]]
     table = table[(table.shop != "s1") | (table.date > "2021-05-25")]

@@ -6,6 +6,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine import runs
+from millpond.engine.record import rows_of
 from millpond.network import Circuit
 from millpond.runtime.threads import in_threads
 from millpond.tables.panel import Panel, batches
@@ -18,6 +19,7 @@ RIDGES = 10.0 ** np.arange(-4, 2.1, 0.5)  # Per row.
 LARGEST_DEVIATION = 100.0  # In units of the noise, which is nil where a series has stood still.
 _SMALL_SAMPLE_RIDGE = 3000  # Over the rows: validation on a handful of them cannot be trusted to choose one.
 _BLOCK = 2048
+_WARMING = 5000  # Rows, after which a reservoir has forgotten its start.
 _CONTEXT = 100  # Rows against which another column's values are measured.
 
 
@@ -32,8 +34,6 @@ def design(
 ) -> Floats:
     """What the readouts see at each origin (in rising order). `lags` rows of the `others` targets come last."""
     context = _deviations(np.hstack([panel.past, panel.targets[:, others]]), panel)
-    clock = setup.calendar.time_of_day(panel.ticks)
-    inputs = np.hstack([_squashed(track.inputs), clock, context[:, : panel.past.shape[1]]])
     ahead = _squashed(track.seasons_ahead[:, : min(setup.calendar.cycle, 48)] / track.scale[:, None], 10)
     rows = np.maximum(origins[:, None] - np.arange(lags), panel.starts[panel.owner(origins), None])
     plain = [np.ones((len(origins), 1)), 0.5 * _squashed(track.lags), 0.3 * ahead]
@@ -41,13 +41,21 @@ def design(
     features = np.empty((len(origins), circuit.features + sum(part.shape[1] for part in plain)))
     np.concatenate(plain, axis=1, out=features[:, circuit.features :])
 
-    def read(part: slice) -> None:
-        bounds = panel.bounds[part.start : part.stop + 1]
-        states = runs.features(circuit, record_of(inputs[bounds[0] : bounds[-1]], bounds - bounds[0]))[0]
-        first, last = np.searchsorted(origins, bounds[[0, -1]])
-        features[first:last, : circuit.features] = states[origins[first:last] - bounds[0]]
+    # The reservoirs run only over the stretch of each series that its origins need.
+    owners = panel.owner(origins)
+    firsts = np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(origins))
+    starts = np.maximum(panel.starts[owners[firsts[:-1]]], origins[firsts[:-1]] - _WARMING)
+    stops = origins[firsts[1:] - 1] + 1
 
-    in_threads(read, list(batches(np.diff(panel.bounds), 4000)), jobs)
+    def read(part: slice) -> None:
+        run, own = rows_of(starts[part], stops[part]), slice(firsts[part.start], firsts[part.stop])
+        clock, past = setup.calendar.time_of_day(panel.ticks[run]), context[run, : panel.past.shape[1]]
+        bounds = np.append(0, np.cumsum(stops[part] - starts[part]))
+        states = runs.features(circuit, record_of(np.hstack([_squashed(track.inputs[run]), clock, past]), bounds))[0]
+        features[own, : circuit.features] = states[np.searchsorted(run, origins[own])]
+
+    if len(origins):
+        in_threads(read, list(batches(stops - starts, 4000)), jobs)
     return features
 
 

@@ -8,11 +8,11 @@ from scipy import special
 from millpond.arrays import Floats, Ints
 from millpond.storage.tree import storable
 from millpond.tables.panel import Panel
-from millpond.tables.tracking import RATE, WINDOW, Track, far_lead
+from millpond.tables.tracking import DRIFT, RATE, WINDOW, Track, far_lead
 
 _LEVELS = np.array([0, 10, 30, 50, 60, 70, 75, 80, 85, 90, 92.5, 95, 97.5, 99, 99.5, 99.9])
 _LARGEST_ERROR = 30  # A series that stood still has no spread, so its first move would count as endless.
-_PRIOR_ERRORS = 4  # How many independent errors the prior is worth.
+_PRIOR_ERRORS = 8  # How many independent errors the prior is worth.
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,7 @@ class Doubt:
 
     scale: Floats
     rate: Floats  # How much of a surprise stays in the level.
+    drift: Floats  # Its size for each row, in units of the scale and at most 2.
     rows: Ints
     gap: Ints  # Rows since the last value.
     far: int
@@ -39,7 +40,8 @@ class Doubt:
         count = total(~np.isnan(track.far_surprise), recent)
         error = total(np.abs(track.far_surprise), recent) / count.clip(1)
         gap = origins - panel.last_seen(values[:, None])[origins, 0]
-        return cls(track.scale, (track.inputs[origins, RATE] + 1) / 2, np.clip(rows, 1, WINDOW), gap, far, error, count)
+        rate, drift = (track.inputs[origins, RATE] + 1) / 2, np.minimum(np.abs(track.inputs[origins, DRIFT]) / 3, 2)
+        return cls(track.scale, rate, drift, np.clip(rows, 1, WINDOW), gap, far, error, count)
 
     def spread(self, horizon: int) -> Floats:
         """(origins, horizon): the expected error, corrected by how far the series has lately strayed."""
@@ -53,7 +55,8 @@ class Doubt:
     def _expected(self, leads: Ints) -> Floats:
         """The error that a wandering level and an unsure drift would cause."""
         wander = leads * self.rate[:, None] ** 2 * (1 + np.minimum(leads / self.rows[:, None], 2))
-        return (self.scale * (1 + 3 / self.rows))[:, None] * np.sqrt(1 + wander)
+        bend = (1.5 * self.drift[:, None] * leads) ** 2 / self.rows[:, None]  # A steep, young trend may not last.
+        return (self.scale * (1 + 3 / self.rows))[:, None] * np.sqrt(1 + wander + bend)
 
 
 @storable
@@ -96,8 +99,10 @@ def calibrate(errors: Floats, phases: Ints, cycle: int, series: int, rows: int) 
     independent = independent[:, None]
     found = (independent * own + 200 * pooled) / (independent + 200)
     # The prior takes its size from the first lead, which has the most independent errors.
-    prior = prior * min(1, 2 * sizes[0])
+    prior = prior * min(1, 3 * sizes[0])
     blend = np.sqrt((independent * found**2 + _PRIOR_ERRORS * prior**2) / (independent + _PRIOR_ERRORS))
     # A quantile of a few errors understates the tail.
     blend *= 1 + np.minimum(0.06 / (1 - _LEVELS / 100), 4) / (independent + _PRIOR_ERRORS)
+    # The same few rows chose the settings, so their errors flatter them, the more so far ahead.
+    blend *= 1 + np.sqrt(np.arange(1, leads + 1))[:, None] / rows
     return Intervals(np.maximum.accumulate(blend, axis=1), by_phase)

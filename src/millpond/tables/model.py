@@ -37,8 +37,9 @@ class TableModel:
             least = np.fmin.reduceat(panel.targets[:, target.column], panel.starts)
             limit = np.where(fitted.floor > 0, fitted.floor, fitted.lowest)[places]
             if len(new := np.flatnonzero((panel.series >= count) | (least < limit))):
+                some = panel.only(target.column).excerpt(panel.starts[new], panel.ends[new])
                 with blas_threads(1):
-                    measured = target.measure(panel.excerpt(panel.starts[new], panel.ends[new]), self.setup, jobs)
+                    measured = target.measure(some, self.setup, jobs)
                 fitted, places[new] = Traits.joined([fitted, measured]), count + np.arange(len(new))
             found.append(fitted[places])
         return found
@@ -106,8 +107,8 @@ def fit_model(panel: Panel, setup: Setup, jobs: int) -> TableModel:
     inner, cuts = max(1, jobs // count), list(batches(panel.lengths, BATCH_ROWS))
 
     def fit(column: int) -> tuple[TargetModel, Traits, dict[str, float]]:
-        parts = (panel.excerpt(panel.starts[part], panel.ends[part]) for part in cuts)
-        chosen = cluster.in_turn(lambda part, own: choose_transforms(part, column, setup, own), parts, len(cuts), inner)
+        parts = (panel.only(column).excerpt(panel.starts[part], panel.ends[part]) for part in cuts)
+        chosen = cluster.in_turn(lambda part, own: choose_transforms(part, setup, own), parts, len(cuts), inner)
         transforms = Traits.joined(chosen)
         advance(0.2)
         model, held = TargetFit(sample, column, transforms[sample.series], setup, inner).run(advance)
@@ -115,7 +116,11 @@ def fit_model(panel: Panel, setup: Setup, jobs: int) -> TableModel:
         truth = windows(values, held.origins, setup.leads)
         naive = seasonal_naive(values, sample, held.origins, setup.leads, season)
         units = naive_errors(values, sample, season)[sample.owner(held.origins)]
-        return (model, model.measure(panel, setup, inner, transforms), scores(held.forecasts, naive, truth, units))
+        return (
+            model,
+            model.measure(panel.only(column), setup, inner, transforms),
+            scores(held.forecasts, naive, truth, units),
+        )
 
     with blas_threads(1), progress.stage("Fitting", 1.2 * count) as advance:
         return TableModel(setup, *map(list, zip(*in_threads(fit, range(count), jobs), strict=True)))

@@ -1,7 +1,7 @@
 """Many series on a regular grid, laid end to end."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Panel:
         targets[ahead], past[ahead], known[rows > within] = np.nan, np.nan, np.nan
         ticks = self.ticks[within] + (rows - within) * self.step
         return Panel(targets, known, past, ticks, np.append(0, sizes.cumsum()), self.series[owners], self.step, room)
+
+    def only(self, column: int) -> "Panel":
+        """With one target, so that excerpts do not copy the others."""
+        return replace(self, targets=self.targets[:, column, None])
 
     def last_seen(self, values: Floats) -> Ints:
         """For each row and column, the latest row of the series up to it that has a value; -1 if none has."""

@@ -72,16 +72,16 @@ def naive_errors(values: Floats, panel: Panel, season: int) -> Floats:
     return np.where(seasonal > 0, seasonal, plain)
 
 
-def choose_transforms(panel: Panel, column: int, setup: Setup, jobs: int) -> Traits:
-    """Take logarithms of a positive series whose surprises are clearly likelier that way, as when they grow with it."""
-    values, count = panel.targets[:, column], len(panel.series)
+def choose_transforms(panel: Panel, setup: Setup, jobs: int) -> Traits:
+    """For a panel's one target: take logarithms of a positive series whose surprises are clearly likelier that way."""
+    values, count = panel.targets[:, 0], len(panel.series)
     least = np.fmin.reduceat(values, panel.starts)
     zeros = np.add.reduceat(values == 0, panel.starts, dtype=int)
     floor = np.zeros(count)
     if len(positive := np.flatnonzero(least > 0)):
         ends = panel.ends[positive]
         tail = panel.excerpt(np.maximum(panel.starts[positive], ends - _ROWS_FOR_LOGS), ends, room=1)
-        plain, logs = tail.targets[:, column].copy(), np.log(tail.targets[:, column])
+        plain, logs = tail.targets[:, 0].copy(), np.log(tail.targets[:, 0])
         settled = tail.per_row(tail.starts + np.minimum(2 * setup.calendar.cycle, tail.lengths // 2))
         late = np.where(np.arange(len(plain)) > settled, 1, np.nan)
         errors = [

@@ -34,12 +34,12 @@ class TargetModel:
     intervals: Intervals
 
     def measure(self, panel: Panel, setup: Setup, jobs: int, transforms: Traits | None = None) -> Traits:
-        """The traits of the panel's series, from all their rows."""
+        """The traits of the series, from all rows of a panel that holds this target alone."""
 
         def of_batch(batch: tuple[Panel, Traits | None], jobs: int) -> Traits:
             some, traits = batch
-            traits = traits or choose_transforms(some, self.column, setup, jobs)
-            values = traits.transformed(some.targets[:, self.column], some)
+            traits = traits or choose_transforms(some, setup, jobs)
+            values = traits.transformed(some.targets[:, 0], some)
             return traits.with_effect(values, shape_of(self.effect, some, setup, jobs), self.effect, some, setup)
 
         parts = list(batches(panel.lengths, BATCH_ROWS))

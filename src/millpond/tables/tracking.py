@@ -18,7 +18,7 @@ from millpond.tables.panel import Panel, batches
 CYCLES = 12  # Of a season, from which its shape is averaged.
 WINDOW = 72  # Rows from which the levels and the drift are found.
 INPUTS = 20
-RATE, STRENGTH = 14, 16  # The inputs that hold the levels' mean rate and the first season's strength.
+DRIFT, RATE, STRENGTH = 5, 14, 16  # The inputs with the drift, the levels' mean rate and the first season's strength.
 
 # Moving levels from the last value to a long mean: first without the drift, then with it.
 _RATES = np.array([1, 0.75, 0.52, 0.35, 0.22, 0.13, 0.07, 0.02] * 2)
@@ -177,7 +177,7 @@ def _describe(
     level, trend, rate, rows = found[_LEVEL], found[_TREND], found[_RATE], len(sums) - 1
     for place, k in enumerate((8, 10, 12, 14, 15)):
         inputs[place] = (levels[k] - level) / scale
-    inputs[5], inputs[6] = 3 * found[_DRIFT] / scale, 3 * trend / scale
+    inputs[DRIFT], inputs[6] = 3 * found[_DRIFT] / scale, 3 * trend / scale
     for place, lag in enumerate((3, 8, 20)):
         lag = min(lag, len(recent) - 1)
         inputs[7 + place] = (recent[0] - recent[lag] - lag * trend) / scale / np.sqrt(lag + 1.0)
