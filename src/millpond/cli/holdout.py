@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from millpond.arrays import Floats, Ints
+from millpond.tables.panel import windows
 from millpond.tables.scores import compared, scores
-from millpond.tables.setup import windows
 
 _SHARE = 0.8  # Of the rows, to train on.
 _ORIGINS, _WARMING = 30, 2000

@@ -1,17 +1,16 @@
-"""Dates and times as people spell them."""
+"""Columns of dates and times as people spell them."""
 
 import contextlib
-import datetime as dt
 import re
 import zoneinfo
 
 import numpy as np
 import polars as pl
 
+from millpond.files.days import readings
 from millpond.files.faults import RowError
 from millpond.files.spelling import ORDERS, Spelling
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 PARTS_OF_YEAR = {"quarter": "Q", "qtr": "Q", "week": "W", "wk": "W", "doy": "D", "day_of_year": "D"}
 TIME_NAME = re.compile(
     r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
@@ -26,7 +25,6 @@ _CLOCK = (
 _ISO = r"^[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d:[0-5]\d)?$"
 _YEAR, _MONTH = r"(1[89]|20)\d\d", "(0[1-9]|1[0-2])"
 _DIGITS_ONLY = rf"^({_YEAR}{_MONTH}(0[1-9]|[12]\d|3[01])|{_YEAR}\.{_MONTH}|{_MONTH}\.{_YEAR})$"
-_WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b")
 _DAY = 86_400_000_000  # Microseconds.
 
 
@@ -39,7 +37,7 @@ class DateOrderError(ValueError):
 def looks_like_dates(cells: pl.Series) -> bool:
     """Whether most of a text column's cells are dates in some order of day, month and year."""
     sample = _split(cells.gather_every(max(1, len(cells) // 50)))["date"]
-    return sum(bool(_readings(text)) for text in sample) > len(sample) / 2
+    return sum(bool(readings(text)) for text in sample) > len(sample) / 2
 
 
 def digits_are_dates(cells: pl.Series) -> bool:
@@ -56,7 +54,7 @@ def resembles_dates(cells: pl.Series) -> bool:
 
 def find_order(cells: pl.Series) -> str | None:
     """The order of day, month and year, if only one fits the whole column."""
-    orders = set(ORDERS).intersection(*map(_readings, _split(cells.unique())["date"].unique()))
+    orders = set(ORDERS).intersection(*map(readings, _split(cells.unique())["date"].unique()))
     return orders.pop() if len(orders) == 1 else None
 
 
@@ -169,61 +167,15 @@ def _clock(parts: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def _days(texts: pl.Series, order: str | None, name: str) -> np.ndarray:
     """Read every date in the one order of day, month and year that fits the whole column."""
     distinct = texts.unique(maintain_order=True)
-    readings = [_readings(text) for text in distinct]
-    options = {each: [found.get(each) for found in readings] for each in ([order] if order else ORDERS)}
+    meanings = [readings(text) for text in distinct]
+    options = {each: [found.get(each) for found in meanings] for each in ([order] if order else ORDERS)}
     complete = {tuple(days): each for each, days in options.items() if None not in days}
     if not complete:
         closest = min(options.values(), key=lambda days: days.count(None))
         raise RowError("", [(texts == distinct[closest.index(None)]).arg_true()[0]])
     if len(complete) > 1:
-        example = next(text for text, found in zip(distinct, readings, strict=True) if len({*found.values()}) > 1)
+        example = next(text for text, found in zip(distinct, meanings, strict=True) if len({*found.values()}) > 1)
         problem = f"Day and month cannot be told apart in column {name!r}, as in {example!r}."
         raise DateOrderError(problem, list(complete.values()))
     days = pl.Series(list(next(iter(complete))), dtype=pl.Date)
     return texts.replace_strict(distinct, days).to_numpy().astype("M8[us]")
-
-
-def _readings(text: str) -> dict[str, dt.date]:
-    """The date that a text means under each order that can read it."""
-    text = _WEEKDAY.sub("", text.lower()).strip(" ,")
-    readings = {}
-    for order in ORDERS:
-        with contextlib.suppress(ValueError, OverflowError):
-            readings[order] = _date(text, order)
-    return readings
-
-
-def _date(text: str, order: str) -> dt.date:
-    if found := re.fullmatch(r"(\d{4})\W*q([1-4])|q([1-4])\W*(\d{4})", text):
-        return dt.date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
-    if found := re.fullmatch(r"(\d{4})\W*w(\d\d?)", text):
-        return dt.date.fromisocalendar(int(found[1]), int(found[2]), 1)
-    if (found := re.fullmatch(r"(\d{4})-d(\d{1,3})", text)) and 0 < int(found[2]) <= 366:
-        return dt.date(int(found[1]), 1, 1) + dt.timedelta(int(found[2]) - 1)
-    if found := re.fullmatch(r"(\d{4})(?:[-/m年]|\.(?=\d\d$)|(?=\d{4}$)|(?=\d\d$))(\d\d?)月?(\d\d)?", text):
-        return dt.date(int(found[1]), int(found[2]), int(found[3] or 1))
-    if found := re.fullmatch(r"(\d\d?)[-/.](\d{4})", text):
-        return dt.date(int(found[2]), int(found[1]), 1)
-    tokens = re.findall(r"\d+|[a-z]+", text)
-    numbers = [token for token in tokens if token.isdigit()]
-    if len(tokens) - len(numbers) == 1:
-        month = MONTHS.index(next(token for token in tokens if not token.isdigit())[:3]) + 1
-        day, year = ("1", *numbers) if len(numbers) == 1 else numbers
-        return dt.date(_year(day), month, int(year)) if len(day) == 4 else dt.date(_year(year), month, int(day))
-    if len(tokens) != 3 or len(numbers) != 3:
-        raise ValueError(text)
-    if len(tokens[0]) == 4:
-        order = "ymd"
-    elif order == "ymd" and "-" not in text:
-        raise ValueError(text)  # Nobody means 31/01/24 as a day in 2031.
-    fields = dict(zip(order, tokens, strict=True))
-    return dt.date(_year(fields["y"]), int(fields["m"]), int(fields["d"]))
-
-
-def _year(digits: str) -> int:
-    if len(digits) == 4:
-        return int(digits)
-    if len(digits) != 2:
-        raise ValueError(digits)
-    latest = dt.date.today().year + 10
-    return latest - (latest - int(digits)) % 100

@@ -8,7 +8,8 @@ from itertools import chain, islice
 
 import polars as pl
 
-from millpond.files.dates import MONTHS, TIME_NAME
+from millpond.files.dates import TIME_NAME
+from millpond.files.days import MONTHS
 from millpond.files.limits import check_shape
 from millpond.files.spelling import BLANK
 

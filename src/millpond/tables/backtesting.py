@@ -10,10 +10,10 @@ from millpond.arrays import Ints
 from millpond.runtime.memory import require_memory
 from millpond.tables import frames
 from millpond.tables.model import TableModel
+from millpond.tables.panel import windows
 from millpond.tables.scaling import naive_errors
 from millpond.tables.schema import Schema, id_text
 from millpond.tables.scores import mean, scores, seasonal_naive
-from millpond.tables.setup import windows
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +67,14 @@ def run(fitted: Any, frame: frames.Frame, back: Ints, levels: Sequence[float], j
     if not kept.any():
         raise ValueError("No series has rows both before and after the backtest's first origin.")
     left_out = [id_text(ids[series]) for series in panel.series[~kept]]
-    panel, rows, usable = (panel.excerpt(panel.starts[kept], panel.ends[kept], horizon), rows[kept], usable[kept])
+    panel, rows, usable = panel.excerpt(panel.starts[kept], panel.ends[kept], horizon), rows[kept], usable[kept]
     origins = (panel.starts[:, None] + rows)[usable]
     bands = model.forecast(panel, [each[panel.series] for each in model.traits], origins, horizon, levels, jobs)
     training, owners = panel.excerpt(panel.starts, panel.starts + rows[:, 0] + 1), panel.owner(origins)
     columns, table = schema.band_columns(bands, levels), []
     for place, (name, own) in enumerate(zip(schema.targets, bands, strict=True)):
         values = panel.targets[:, place]
-        truth, naive = (windows(values, origins, horizon), seasonal_naive(values, panel, origins, horizon, season))
+        truth, naive = windows(values, origins, horizon), seasonal_naive(values, panel, origins, horizon, season)
         found = scores(own[0], naive, truth, naive_errors(training.targets[:, place], training, season)[owners])
         for level, low, high in zip(levels, own[1::2], own[2::2], strict=True):
             found[f"coverage_{level:g}"] = 100 * mean(((low <= truth) & (truth <= high))[~np.isnan(truth)])

@@ -12,12 +12,15 @@ from millpond.runtime import cluster, progress
 from millpond.runtime.threads import blas_threads, in_threads
 from millpond.storage.tree import storable
 from millpond.tables.intervals import Doubt
-from millpond.tables.panel import Panel, batches
+from millpond.tables.panel import Panel, batches, windows
 from millpond.tables.scaling import Traits, choose_transforms, naive_errors
 from millpond.tables.scores import scores, seasonal_naive
-from millpond.tables.setup import Setup, windows
+from millpond.tables.setup import Setup
 from millpond.tables.target import BATCH_ROWS, TargetModel
-from millpond.tables.validation import MOST_ROWS, TargetFit
+from millpond.tables.trial import Trial
+from millpond.tables.validation import fit_target
+
+MOST_ROWS = 200_000  # To train on.
 
 
 @storable
@@ -97,7 +100,7 @@ class TableModel:
             spread, bands[0] = doubt.spread(horizon), each.restored(path)
             for place, level in enumerate(levels):
                 half = target.intervals.half_widths(spread, doubt.gap, phases, level)
-                bands[1 + 2 * place], bands[2 + 2 * place] = (each.restored(path - half), each.restored(path + half))
+                bands[1 + 2 * place], bands[2 + 2 * place] = each.restored(path - half), each.restored(path + half)
 
 
 def fit_model(panel: Panel, setup: Setup, jobs: int) -> TableModel:
@@ -111,7 +114,7 @@ def fit_model(panel: Panel, setup: Setup, jobs: int) -> TableModel:
         chosen = cluster.in_turn(lambda part, own: choose_transforms(part, setup, own), parts, len(cuts), inner)
         transforms = Traits.joined(chosen)
         advance(0.2)
-        model, held = TargetFit(sample, column, transforms[sample.series], setup, inner).run(advance)
+        model, held = fit_target(Trial(sample, column, transforms[sample.series], setup, inner), advance)
         values, season = sample.targets[:, column], setup.calendar.cycle
         truth = windows(values, held.origins, setup.leads)
         naive = seasonal_naive(values, sample, held.origins, setup.leads, season)

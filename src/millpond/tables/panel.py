@@ -117,3 +117,8 @@ def batches(sizes: Ints, most: int) -> Iterator[slice]:
     """Consecutive items, grouped so that their sizes add up to about `most`."""
     edges = np.flatnonzero(np.diff(np.cumsum(sizes) // most)) + 1
     return map(slice, [0, *edges], [*edges, len(sizes)])
+
+
+def windows(values: np.ndarray, origins: Ints, leads: int) -> np.ndarray:
+    """The rows after each origin, (origins, leads)."""
+    return np.lib.stride_tricks.sliding_window_view(values, leads)[origins + 1]

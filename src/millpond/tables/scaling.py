@@ -87,7 +87,7 @@ def choose_transforms(panel: Panel, setup: Setup, jobs: int) -> Traits:
         errors = [
             late * np.abs(track(each, tail, setup.calendar, positive[:0], 0, jobs).surprise) for each in (plain, logs)
         ]
-        rows, size = (np.add.reduceat(~np.isnan(errors[0]), tail.starts, dtype=int), series_means(late * logs, tail))
+        rows, size = np.add.reduceat(~np.isnan(errors[0]), tail.starts, dtype=int), series_means(late * logs, tail)
         # Outliers are capped, as logarithms would otherwise be taken just to shrink them.
         typical = [series_means(np.minimum(each, 5 * tail.per_row(series_means(each, tail))), tail) for each in errors]
         ratio = (typical[0] / np.exp(size) + 1e-12) / (typical[1] + 1e-12)

@@ -54,8 +54,3 @@ class Setup:
 def record_of(given: Floats, bounds: Ints) -> Record:
     nothing = np.zeros((len(given), 0))
     return Record(given, nothing, nothing, bounds)
-
-
-def windows(values: np.ndarray, origins: Ints, leads: int) -> np.ndarray:
-    """The rows after each origin, (origins, leads)."""
-    return np.lib.stride_tricks.sliding_window_view(values, leads)[origins + 1]

@@ -11,10 +11,10 @@ from millpond.storage.tree import storable
 from millpond.tables import direct
 from millpond.tables.effects import Effect
 from millpond.tables.intervals import Doubt, Intervals
-from millpond.tables.panel import Panel, batches
+from millpond.tables.panel import Panel, batches, windows
 from millpond.tables.recursive import Loops
 from millpond.tables.scaling import Traits, choose_transforms
-from millpond.tables.setup import Setup, windows
+from millpond.tables.setup import Setup
 from millpond.tables.tracking import track
 
 BATCH_ROWS = 200_000

@@ -165,7 +165,7 @@ def _blend_levels(recent: Floats, seen: Floats, levels: Floats, errors: Floats, 
         noise += weight * errors[k]
         rate += weight * _RATES[k]
     found[_LEVEL], found[_DRIFT], found[_TREND] = level / total, drift, drift * (0.2 + 0.8 * trust / total)
-    found[_NOISE], found[_RATE], found[_TRUST] = (noise / total / max(count, 1e-9) + tiny, rate / total, trust / total)
+    found[_NOISE], found[_RATE], found[_TRUST] = noise / total / max(count, 1e-9) + tiny, rate / total, trust / total
     return count
 
 
