@@ -88,6 +88,14 @@ def test_paydays_that_move_off_weekends(first):
     assert continued(paid[:60], 30) == list(paid[60:])
 
 
+@pytest.mark.parametrize("freq", ["MS", "ME", "QS", "SMS"])
+def test_readings_around_the_turn_of_the_month(freq):
+    due = pd.date_range("2010", periods=62, freq=freq)
+    taken = due[:60] + pd.to_timedelta(np.random.default_rng(0).choice([-2, -1, 0, 0, 1, 2], 60), unit="D")
+    assert np.abs(pd.DatetimeIndex(continued(taken, 2)) - due[60:]).max() <= pd.Timedelta(days=2)
+    assert len(laid_out(taken)[1].ticks) == 60
+
+
 def test_a_season_of_half_months_is_continued():
     times, values = pd.date_range("2019", periods=96, freq="SMS"), np.resize(np.arange(24.0) % 7, 96)
     found = TableForecaster(12).fit(pd.DataFrame({"date": times, "y": values})[:84]).forecast()

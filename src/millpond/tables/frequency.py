@@ -26,7 +26,7 @@ class Frequency:
     zone: str | None = None
     grain: float = 1  # Times are rounded to offset + a multiple of this.
     offset: float = 0  # For months, the time of day.
-    by_date: bool = False  # Whether the time of day is dropped, not rounded.
+    by_date: bool = False  # Whether a time counts for its own day or month, rather than the nearest.
     days: tuple[int, ...] = (1,)  # Of the month; 31 is the last.
     roll: str | None = None  # "forward" or "backward", if those days move off a weekend.
     open: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # The week's times, if not all occur.
@@ -38,7 +38,7 @@ class Frequency:
         times = self._rounded(times)
         if self.kind == "month":
             months, count = times.astype("M8[us]").astype("M8[M]").astype(np.int64), len(self.days)
-            if count == 1:
+            if self.by_date:
                 return months
             options = months[:, None] * count + np.arange(-1, count + 1)
             return options[:, 0] + np.abs(self.wall(options) - times[:, None]).argmin(axis=1)

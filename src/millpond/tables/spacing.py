@@ -102,8 +102,14 @@ def _monthly(wall: Ints, follows: np.ndarray, zone: str | None) -> Frequency | N
     of_month = (days - days.astype("M8[M]")).astype(np.int64) + 1
     is_last = (dates + 1).astype("M8[D]").astype("M8[M]") != days.astype("M8[M]")
     count = 1 if usual >= 27 else max(round(30.4 / usual), 2)
-    steps = np.diff(wall.astype("M8[us]").astype("M8[M]").astype(np.int64))[follows]
-    found = Frequency("month", _step(np.maximum(steps, 1)), zone, offset=float(np.median(wall % DAY)))
+    # Readings near the turn of the month may fall on either side of it.
+    own, nearest = (
+        np.maximum(np.diff((wall + shift).astype("M8[us]").astype("M8[M]").astype(np.int64))[follows], 0)
+        for shift in (0, 15 * DAY)
+    )
+    by_date = count == 1 and own.var() <= nearest.var()
+    step = _step(np.maximum(own if by_date else nearest, 1)) if count == 1 else 1
+    found = Frequency("month", step, zone, offset=float(np.median(wall % DAY)), by_date=bool(by_date))
     options = [
         replace(found, days=_likeliest_days(labels, count), roll=roll)
         for roll in (None, "backward", "forward")
@@ -115,7 +121,8 @@ def _monthly(wall: Ints, follows: np.ndarray, zone: str | None) -> Frequency | N
     matches = [(each.wall(each.ticks(dates * DAY)) // DAY == dates).mean() for each in local]
     if max(matches) < 1 and (gaps % _step(np.maximum(gaps, 1)) == 0).all():
         return None  # Every 4 weeks, say.
-    return options[int(np.argmax(matches))] if count == 1 or max(matches) > 0.7 else None
+    fits = count == 1 or max(matches) > 0.7 or abs(count * gaps[gaps < 1.6 * usual].mean() / 30.44 - 1) < 0.01
+    return options[int(np.argmax(matches))] if fits else None
 
 
 def _likeliest_days(of_month: Ints, count: int) -> tuple[int, ...]:
@@ -138,7 +145,7 @@ def _opening_times(wall: Ints, gaps: Ints) -> Ints | None:
     wall = _distinct(wall)
     dates = _distinct(wall // DAY)
     overall, lately = (np.bincount(some % 7, minlength=7) for some in (dates, dates[dates > dates[-1] - 56]))
-    weekdays = np.flatnonzero((overall > overall.max() / 4) | (lately > 2))
+    weekdays = np.flatnonzero((overall > overall.max() / (8 if overall.all() else 4)) | (lately > 2))
     wall = wall[np.isin(wall // DAY % 7, weekdays)]
     clocks, counts = np.unique(wall % DAY, return_counts=True)
     if weeks < 1 or (weeks < 1.5 and len(weekdays) != 5):  # Too short to tell a closed day from a gap.
@@ -166,15 +173,13 @@ def _counts_elapsed(step: int, zone: str | None) -> bool:
 def _nearest_grid(times: Ints, wall: Ints, follows: np.ndarray, zone: str | None) -> Frequency:
     """A round step for readings that come early or late, or whose clock drifts or restarts."""
     gaps = np.diff(times)[follows]
-    mean = gaps[gaps < 1.6 * np.median(gaps)].mean()
-    step = next((k * unit for unit in _ROUND_UNITS if abs((k := round(mean / unit)) * unit - mean) < 0.04 * mean), 1)
-    if step >= DAY:
-        days = wall // DAY
-        if step > DAY:
-            return Frequency("clock", step, zone, grain=step, offset=_commonest(days * DAY % step))
-        if np.diff(days)[follows].min() > 0:
-            return Frequency("clock", DAY, zone, grain=DAY, by_date=True)
-    elapsed = _counts_elapsed(step, zone)
-    turns = np.exp(2j * np.pi * ((times if elapsed else wall) % step / step)).mean()
-    offset = round(np.angle(turns) * 2 / np.pi) * step // 4 if abs(turns) > 0.3 else 0
+    single = gaps[gaps < 1.6 * np.median(gaps)]
+    mean, doubt = single.mean(), 0.04 * single.mean() + 2 * single.std() / len(single)
+    step = next((k * unit for unit in _ROUND_UNITS if abs((k := round(mean / unit)) * unit - mean) < doubt), 1)
+    days, elapsed = wall // DAY * DAY, _counts_elapsed(step, zone)
+    if step == DAY and np.diff(days)[follows].min() > 0:
+        return Frequency("clock", DAY, zone, grain=DAY, by_date=True)
+    turns = np.exp(2j * np.pi * ((days if step > DAY else times if elapsed else wall) % step / step)).mean()
+    unit = DAY if step > DAY else step / 4
+    offset = int(round(np.angle(turns) / (2 * np.pi) * step / unit) * unit) if abs(turns) > 0.3 else 0
     return Frequency("elapsed" if elapsed else "clock", step, zone, grain=step, offset=offset)
