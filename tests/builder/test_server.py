@@ -53,8 +53,7 @@ def test_uploads_and_models_have_limits(address, api, monkeypatch):
 def test_a_failed_training_says_why(address, api):
     query = "units=20&rows=2000&activation=identity&washout=0&spectral_radius_is=fixed&spectral_radius=50&evaluations=1"
     path = f"{api}/train/{json.loads(ask(address, f'{api}/train?{query}', 'POST')[1])}"
-    while (status := json.loads(ask(address, path)[1]))["state"] == "running":
-        time.sleep(0.02)
+    status = finished(address, path)
     assert status["state"] == "failed"
     assert "spectral radius" in status["text"]
 
@@ -74,3 +73,30 @@ def test_the_command_prints_its_address_serves_it_and_stops_cleanly():
 def test_a_port_in_use_is_named(address, capsys):
     assert main(["builder", "--no-browser", "--port", address.split(":")[-1]]) == 1
     assert "Try another --port" in capsys.readouterr().err
+
+
+def finished(address, path):
+    while (status := json.loads(ask(address, path)[1]))["state"] == "running":
+        time.sleep(0.02)
+    return status
+
+
+def test_a_bookmark_keeps_its_settings_until_its_file_is_chosen_again(address, api):
+    view = json.loads(ask(address, f"{api}/view?system=file&file=gone&units=20")[1])
+    assert (view["problem"], view["query"]["units"]) == ("Choose the file again.", "20")
+
+
+def test_names_of_files_and_columns_mean_nothing(address, api):
+    table = "p_hi_1\n" + "".join(f"{row % 7}.5\n" for row in range(60))
+    key = json.loads(ask(address, f"{api}/upload?name=run+12:30.csv", "POST", table)[1])
+    query = f"system=file&file={key}&units=10&evaluations=1"
+    assert "run 12:30.csv" in json.loads(ask(address, f"{api}/view?{query}")[1])["panels"]["code"]
+    training = json.loads(ask(address, f"{api}/train?{query}", "POST")[1])
+    assert finished(address, f"{api}/train/{training}")["state"] == "done"
+
+
+def test_a_training_that_another_tab_ends_says_so(address, api):
+    first, second = (f"{api}/train/{json.loads(ask(address, f'{api}/train?seeds=9', 'POST')[1])}" for _ in range(2))
+    ask(address, second, "DELETE")
+    assert "another tab" in finished(address, first)["text"]
+    assert finished(address, second)["text"] == "Cancelled."

@@ -168,6 +168,7 @@ BAD_DATA = {
     "varies by only": X * 1e-200,
     r"If they are rows, pass np.array\(.\)": list(X),
     "several columns called 'a'": pd.DataFrame(X, columns=["a", "a"]),
+    "dates of . are not in order": pd.DataFrame(X, pd.date_range("2020", periods=100)[::-1]),
     "one length": {"a": [1, 2], "b": [1]},
 }
 
@@ -197,6 +198,9 @@ def test_too_few_rows_are_refused(rows):
         (lambda model: model.fit(X, Y * [1, np.nan]), "Column 1 of y contains only NaN"),
         (lambda model: model.fit(X, np.where(np.arange(100) < 5, 1, np.nan)), "no target"),
         (lambda model: model.fit(X, Y, sample_weight=-np.ones(100)), "sample_weight"),
+        (lambda model: model.fit(X, Y, sample_weight=np.ones((50, 2))), "one weight per row"),
+        (lambda model: model.fit([X, X[:50]], [Y, Y[:50]], [np.ones(50), np.ones(100)]), "one weight per row"),
+        (lambda model: model.score(X, Y * np.nan), "nothing to score"),
         (lambda model: model.fit(X, Y, sample_weight=np.arange(100) < 5), "no weight"),
         (lambda model: model.set_params(feedback=True).fit(X, spoilt(np.nan)), "fed back.*row 17"),
         (lambda model: model.predict(X.T), "100 features.*expecting 2.*transposed"),
@@ -237,3 +241,16 @@ def test_a_forecasts_arguments_are_checked(fitted, asked, cause):
     model = cases.forecaster().fit(Y, **fitted)
     with pytest.raises(ValueError, match=cause):
         model.forecast(**{"horizon": 3} | asked)
+
+
+@pytest.mark.parametrize("option", [{"difference": 0}, {"difference": 1}, {"observed": [True]}, {"observed": {0}}])
+def test_channels_are_not_guessed_at(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must"):
+        cases.forecaster(**option).fit(X)
+
+
+def test_predictions_keep_uneven_dates():
+    dates = pd.date_range("2020", periods=101).delete(50)
+    index = cases.forecaster().fit(X).predict(pd.DataFrame(X, dates)).index
+    assert index[:-1].equals(dates[1:])
+    assert index[-1] is pd.NaT

@@ -9,7 +9,7 @@ from millpond import metrics
 from millpond.arrays import Floats
 from millpond.descriptions.options import check_number
 from millpond.estimators.inputs import read
-from millpond.estimators.values import check_spread
+from millpond.estimators.values import as_numbers, check_spread
 from millpond.training.moments import Moments
 
 
@@ -25,11 +25,11 @@ def _measure(metric: Callable[[Floats], Floats], truth: Any, forecast: Any, scal
         moments = Moments.of(np.concatenate(wanted.sequences))
         check_spread(moments.low, moments.high, "truth")
         scale = moments.normalization("std")[1]
-    elif wanted.form.names and wanted.form.row_shape and hasattr(scale, "keys"):
+    elif wanted.form.names and hasattr(scale, "keys") and any(name in scale for name in wanted.form.names):
         if absent := [name for name in wanted.form.names if name not in scale]:
             raise ValueError(f"scale lacks the columns {absent} of truth.")
         scale = [scale[name] for name in wanted.form.names]
-    scale = np.asarray(scale, float).ravel()
+    scale = as_numbers(scale, "scale").ravel()
     if len(scale) not in (1, wanted.form.channels) or not (np.isfinite(scale) & (scale > 0)).all():
         raise ValueError(f"scale must be one positive number, or one for each of {wanted.form.channels} channel(s).")
     # A missing truth is not counted, but a missing forecast is as wrong as can be.

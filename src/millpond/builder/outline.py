@@ -16,6 +16,7 @@ from millpond.engine.record import Record
 from millpond.errors import TooLargeError
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.framing import Framing
+from millpond.estimators.preparing import framed, read_training
 from millpond.training.fitting import require_rows, washout_limit
 from millpond.training.task import Task
 from millpond.tuning.preview import Preview, preview
@@ -95,7 +96,7 @@ def outline(setup: Setup, *, measure: bool) -> Outline:
         source.load()  # Refuses gaps.
     recipe, search = model._recipe(), model._search()
     blank = np.zeros((min(source.rows, _BLANK_STEPS * model.stride), len(source.names)))
-    framing, task = _frame(model, source, [blank] * source.sequences)
+    framing, task = _frame(model, recipe, source, [blank] * source.sequences)
     steps = np.zeros((source.rows // model.stride - 1, 0))
     task = replace(task, record=Record.of([steps] * source.sequences))
     is_open = Space(recipe, 1).is_open
@@ -112,13 +113,13 @@ def outline(setup: Setup, *, measure: bool) -> Outline:
     quick = outlined(framing, task, washout_limit(task.record) if must_run else validation_washout(task, recipe), False)
     if not (measure and awaits_data):
         return quick
-    framing, task = _frame(model, source, [each[: source.rows] for each in source.load()])
+    framing, task = _frame(model, recipe, source, [each[: source.rows] for each in source.load()])
     return outlined(framing, task, validation_washout(task, recipe), True)
 
 
-def _frame(model: ESNForecaster, source: Source, sequences: list) -> tuple[Framing, Task]:
-    data, _, series = model._read(sequences, parameters=source.parameters or None)
-    return model._frame(data.form, series, model._recipe(), 1)
+def _frame(model: ESNForecaster, recipe: Recipe, source: Source, sequences: list) -> tuple[Framing, Task]:
+    data, _, series = read_training(sequences, None, source.parameters or None, model.patches)
+    return framed(model, data.form, series, recipe, 1)
 
 
 def _count_features(task: Task, recipe: Recipe) -> int:

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import re
 import secrets
 import socket
 import tempfile
@@ -33,6 +32,7 @@ from millpond.runtime import progress
 
 HOST = "127.0.0.1"
 MAX_UPLOAD = 50_000_000  # Bytes.
+_LEAST_ROWS = 12
 _KEPT = 4  # Uploads, and trainings. Older ones are forgotten.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".png": "image/png"}
 _HEADERS = [
@@ -70,7 +70,7 @@ class Builder:
     async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
         yield
         for training in self.trainings.values():
-            training.stop.set()
+            training.cancel()
             training.thread.join()
 
     def page(self, request: Request) -> Response:
@@ -97,7 +97,13 @@ class Builder:
             shown = {"panels": panels.draw(setup, planned), "awaitsData": planned.awaits_data}
         except ValueError as error:
             shown = {"problem": str(error)}
-        return {"query": form.query, "controls": [vars(control) for control in form.controls], **shown}
+        # While a file is awaited, most controls are not shown. The address keeps their settings.
+        awaited = query.get("system") == "file" and query.get("file") not in self.uploads
+        return {
+            "query": dict(query) if awaited else form.query,
+            "controls": [vars(control) for control in form.controls],
+            **shown,
+        }
 
     def _setup(self, form: Form) -> Setup:
         setup = read_controls(form, self.uploads)
@@ -113,7 +119,7 @@ class Builder:
             content += chunk
             if len(content) > MAX_UPLOAD:
                 raise HTTPException(413, f"The builder takes files of up to {MAX_UPLOAD / 1e6:g} MB.")
-        name = re.split(r"[/\\:]", request.query_params.get("name", ""))[-1].strip(". ") or "series.csv"
+        name = request.query_params.get("name") or "series.csv"
         key = hashlib.sha256(name.encode() + content).hexdigest()[:16]
         _remember(self.uploads, key, await run_in_threadpool(_read_upload, name, content))
         return JSONResponse(key)
@@ -122,14 +128,14 @@ class Builder:
         setup, key = self._setup(Form(request.query_params)), secrets.token_urlsafe()
         outline(setup, measure=False)  # Holds the limits.
         for training in list(self.trainings.values()):
-            training.stop.set()
+            training.cancel("Cancelled, as another tab started training.")
         _remember(self.trainings, key, Training(setup))
         return JSONResponse(key)
 
     def status(self, request: Request) -> Response:
         training = _found(self.trainings, request.path_params["key"])
         if request.method == "DELETE":
-            training.stop.set()
+            training.cancel()
         return JSONResponse(training.status)
 
     def result(self, request: Request) -> Response:
@@ -142,14 +148,18 @@ def _read_upload(name: str, content: bytearray) -> Upload:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "upload")
         path.write_bytes(content)
-        return Upload.read(path, name, _require_small)
+        return Upload.read(path, name, _check_shape)
 
 
-def _require_small(rows: int, columns: int) -> None:
+def _check_shape(rows: int, columns: int) -> None:
     if columns > MAX_SITES + 1 or rows * columns > MAX_VALUES:
         raise ValueError(
             f"The file has {rows:,} rows of {columns:,} columns; the builder takes {MAX_SITES} columns beside the "
             f"time, and {MAX_VALUES:,} values."
+        )
+    if 0 < rows < _LEAST_ROWS:
+        raise ValueError(
+            f"The file has {rows} row(s), and the builder needs at least {_LEAST_ROWS}: a row for each step."
         )
 
 

@@ -26,11 +26,15 @@ class Training:
     """`status` is replaced whole, so any thread may read it."""
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.stop = setup, threading.Event()
+        self.setup, self.stop, self._parting = setup, threading.Event(), ""
         self.files: dict[str, bytes] = {}
         self._report("Preparing the series", 0, 0)
         self.thread = threading.Thread(target=self._run, daemon=True)
         self.thread.start()
+
+    def cancel(self, text: str = "Cancelled.") -> None:
+        self._parting = text
+        self.stop.set()
 
     def _report(self, stage: str, done: float, total: float) -> None:
         self.status: dict[str, Any] = {"state": "running", "text": stage, "share": done / total if total else None}
@@ -40,7 +44,7 @@ class Training:
             with progress.stoppable(self.stop), progress.watching(self._report):
                 self.status = self._train()
         except CancelledError:
-            self.status = {"state": "cancelled", "text": "Cancelled."}
+            self.status = {"state": "cancelled", "text": self._parting}
         except Exception as error:  # The page must learn of any failure, or it would wait for ever.
             self.status = {"state": "failed", "text": str(error) or type(error).__name__}
 

@@ -5,35 +5,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from millpond.arrays import Floats, Ints
-from millpond.descriptions.options import check_count, check_flag, check_kind, is_auto
+from millpond.arrays import Floats
+from millpond.descriptions.options import check_count
 from millpond.descriptions.patches import Patches
-from millpond.descriptions.recipe import Recipe
 from millpond.engine import runs
 from millpond.engine.record import Record
 from millpond.engine.stored import outline
 from millpond.estimators.devices import on_its_device
 from millpond.estimators.dynamics import Dynamics, Origins
-from millpond.estimators.frames import IndexEnd
-from millpond.estimators.framing import Framing, Series
-from millpond.estimators.inputs import Data, Form, read
+from millpond.estimators.frames import IndexEnd, one_row_on
+from millpond.estimators.inputs import Data
 from millpond.estimators.live_forecaster import LiveForecaster
-from millpond.estimators.parameters import parameter_names, read_parameters
-from millpond.estimators.series import channel_numbers, read_covariates, read_future, read_history
+from millpond.estimators.parameters import read_parameters
+from millpond.estimators.preparing import framed, read_training
+from millpond.estimators.series import read_future, read_history
 from millpond.estimators.values import check_spread, check_values
-from millpond.network import is_identity
 from millpond.runtime import progress
 from millpond.runtime.threads import count_jobs
 from millpond.storage.tree import storable
 from millpond.training.kept import keeping
-from millpond.training.task import Task
 from millpond.training.trained import Trained
-from millpond.tuning.drift import may_drift, prefers_differences
-from millpond.tuning.selection import needs_validation, select, validation_washout
-from millpond.tuning.space import Space
+from millpond.tuning.drift import may_drift
+from millpond.tuning.selection import select
 
 MAX_HORIZON = 1_000_000_000
-_LEAST_ROWS_TO_JUDGE_DRIFT = 10
 
 
 @storable
@@ -103,10 +98,10 @@ class ESNForecaster(LiveForecaster):
         """
         if self._learns_online:
             return self._fit_online(y, X, parameters)
-        (data, covariate_form, series), recipe = self._read(y, X, parameters), self._recipe()
+        (data, covariate_form, series), recipe = read_training(y, X, parameters, self.patches), self._recipe()
         jobs = count_jobs(self.n_jobs)
         with self._progress(), keeping() as kept:
-            framing, task = self._frame(data.form, series, recipe, jobs)
+            framing, task = framed(self, data.form, series, recipe, jobs)
             bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
             check_spread(bounds[0], bounds[1], "y")
             selection = select(task, recipe, self._search(), self.ensemble, jobs)
@@ -119,68 +114,6 @@ class ESNForecaster(LiveForecaster):
         model = Dynamics(tuple(selection.members), framing, data.form, covariate_form, bounds, origins)
         self._adopt(model, selection, task.record.lengths.tolist())
         return self._note_ending(task, selection, kept, last[-1])
-
-    def _read(self, y: Any, X: Any = None, parameters: Any = None) -> tuple[Data, Form | None, Series]:
-        """The series as it came, the form of any covariates, and all that is trained on."""
-        data = read(y, "y", row_axes=self._row_axes(y), lazily=True)
-        if self.patches is None:
-            data.require_upright()
-        known = None if X is None else read(X, "X", lazily=True).require_lengths(data.lengths, "one for each of y")
-        covariates, values = read_covariates(known, data.lengths), read_parameters(parameters, len(data.lengths))
-        series = Series(data.sequences, covariates, values, parameter_names(parameters, len(values)))
-        return data, None if known is None else known.form, series
-
-    def _row_axes(self, y: Any) -> int:
-        """Whether three axes are sequences or a field is for the patches to say."""
-        if self.patches is None:
-            return 1
-        patches = check_kind("patches", self.patches, Patches)
-        flat = patches.grid is not None and getattr(y, "shape", (0,))[-1] == np.prod(patches.grid) * patches.variables
-        return 1 if flat else int(patches.axes + (patches.variables != 1))
-
-    def _frame(self, form: Form, series: Series, recipe: Recipe, jobs: int) -> tuple[Framing, Task]:
-        stride, shortest = check_count("stride", self.stride), min(map(len, series.values))
-        if shortest < stride or (len(series.values) == 1 and shortest < 3):
-            hint = " It looks transposed: arrays are (time, channels)." if form.channels > shortest else ""
-            raise ValueError(
-                f"Too few rows: y has a sequence of {shortest}, and needs at least {max(stride, 3)}.{hint}"
-            )
-        observed = (
-            np.arange(form.channels) if self.observed is None else channel_numbers("observed", self.observed, form)
-        )
-        given = series.covariates[0].shape[1], series.parameters.shape[1]
-        levels = Framing(form.channels, observed, np.arange(0), stride, *given, series.parameter_names)
-        differenced = self._differenced(form, observed, series, recipe)
-        if self.patches is not None:
-            if len(differenced) or self.observed is not None:
-                raise ValueError("Patches read the level of every site, so they take neither observed nor difference.")
-            shared = self.patches.variables * check_flag("shared", self.patches.shared)
-            return levels, levels.task(series, self.patches.windows(form.row_shape or (1,)), shared, jobs)
-        framing = levels.differencing(differenced)
-        task = framing.task(series, jobs=jobs)
-        if len(differenced) and is_auto(self.difference):
-            plain = levels.task(series, jobs=jobs)
-            washout = validation_washout(plain, recipe)
-            enough = np.maximum(task.record.lengths - washout, 0).sum() >= _LEAST_ROWS_TO_JUDGE_DRIFT
-            if enough and not prefers_differences(plain, task, recipe, washout, jobs):
-                return levels, plain
-        return framing, task
-
-    def _differenced(self, form: Form, observed: Ints, series: Series, recipe: Recipe) -> Ints:
-        if is_auto(self.difference):
-            if self.patches is not None or not needs_validation(recipe, self._search()):
-                return observed[:0]
-            plain_output = is_identity(Space(recipe, 1).middle().readout.activation)
-            return observed[may_drift(outline(series.values))[observed] & plain_output]
-        return self._listed_differences(form, observed)
-
-    def _listed_differences(self, form: Form, observed: Ints) -> Ints:
-        if isinstance(self.difference, bool | np.bool_):
-            return observed if self.difference else observed[:0]
-        differenced = channel_numbers("difference", self.difference, form)
-        if not np.isin(differenced, observed).all():
-            raise ValueError("Only observed channels can be differenced.")
-        return differenced
 
     def _settled(self, member: Trained) -> dict[str, Any]:
         return {"difference": self.model_.framing.differenced.tolist() or False}
@@ -245,7 +178,5 @@ class ESNForecaster(LiveForecaster):
 
     def _in_form(self, rows: Floats, data: Data) -> Any:
         """Predictions of the row after each of `data`, in its form."""
-        ends = map(IndexEnd.of, data.indexes)
-        indexes = [end and index[1:].append(end.following(1)) for index, end in zip(data.indexes, ends, strict=True)]
         rows = rows.astype(self.model_.members[0].circuit.dtype, copy=False)
-        return data.form.restore(np.split(rows, np.cumsum(data.lengths)[:-1]), indexes)
+        return data.form.restore(np.split(rows, np.cumsum(data.lengths)[:-1]), list(map(one_row_on, data.indexes)))

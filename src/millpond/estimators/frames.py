@@ -81,6 +81,18 @@ def _refuse(name: str, columns: list[Any]) -> None:
         )
 
 
+def holds_dates(index: Any) -> bool:
+    return index is not None and index.inferred_type in ("datetime64", "period")
+
+
+def one_row_on(index: Any) -> Any:
+    """The label of the row after each. Dates without a regular step end in NaT."""
+    if (end := IndexEnd.of(index)) is None:
+        return None
+    unknown = end.kind == "number" and holds_dates(index)
+    return index[1:].insert(len(index) - 1, None) if unknown else index[1:].append(end.following(1))
+
+
 def build(library: str, sequences: list[Floats], names: tuple[Any, ...], indexes: Sequence[Any]) -> list[Any]:
     """A frame, a series or a dict for each sequence."""
     if library == "dict":

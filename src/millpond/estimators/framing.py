@@ -95,9 +95,9 @@ class Framing:
             [owns + row * self.channels for row in range(self.stride)]
             + [np.tile(fed[self.differenced], (len(owns), 1))]
         )
-        return Wiring(n_given, columns, roles, outputs, self._bases(self.differenced))
+        return Wiring(n_given, columns, roles, outputs, self.bases(self.differenced))
 
-    def _bases(self, channels: Ints) -> Ints:
+    def bases(self, channels: Ints) -> Ints:
         """Makes each of these channels an increment on its latest value."""
         bases = np.full(self.channels, NOWHERE)
         bases[channels] = self.width - self.channels + channels
@@ -119,7 +119,7 @@ class Framing:
             moments,
             True,
             independent,
-            self._bases(self.observed),
+            self.bases(self.observed),
             np.arange(self.width),
         )
 

@@ -21,8 +21,8 @@ from millpond.engine.record import Record
 from millpond.estimators.base import TunedEstimator
 from millpond.estimators.course import Course, Piece, first_change
 from millpond.estimators.devices import on_its_device
-from millpond.estimators.inputs import check_values
 from millpond.estimators.intake import Intake, intake_for
+from millpond.estimators.values import check_values
 from millpond.runtime.threads import count_jobs
 from millpond.storage.file import save
 from millpond.training import gradient

@@ -88,6 +88,16 @@ class Data:
                 f"{self.name} has {rows} rows of {channels} channels. It looks transposed: arrays are "
                 f"(time, channels); pass {self.name}.T."
             )
+        return self.require_forwards()
+
+    def require_forwards(self) -> "Data":
+        """Refuse rows that their dates show to be shuffled, or newest first."""
+        for index in self.indexes:
+            if frames.holds_dates(index) and not (index.is_monotonic_increasing or index.hasnans):
+                raise ValueError(
+                    f"The dates of {self.name} are not in order, and rows are read from first to last. Call "
+                    "sort_index(), pass several series as a list, or keep this order with reset_index(drop=True)."
+                )
         return self
 
     def require_lengths(self, lengths: list[int], reason: str) -> "Data":

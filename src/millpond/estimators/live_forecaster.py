@@ -14,11 +14,12 @@ from millpond.estimators.course import Course, Piece
 from millpond.estimators.dynamics import Dynamics, Origins
 from millpond.estimators.forecast_stream import ForecastStream
 from millpond.estimators.frames import IndexEnd
-from millpond.estimators.framing import Framing, Series
+from millpond.estimators.framing import Series
 from millpond.estimators.incremental import Incremental
-from millpond.estimators.inputs import Data, Form, read
+from millpond.estimators.inputs import Data, read
 from millpond.estimators.intake import NOTHING
 from millpond.estimators.parameters import parameter_names, read_parameters
+from millpond.estimators.preparing import framed, row_axes
 from millpond.estimators.samples import as_block, is_sample, shape_of
 from millpond.estimators.series import read_covariates
 from millpond.runtime.threads import count_jobs
@@ -31,12 +32,7 @@ _ROWS_TO_SHOW_A_STEP = 3  # An index of fewer may not say how it goes on, so the
 
 class LiveForecaster(Incremental):
     stride: int
-
-    def _row_axes(self, y: Any) -> int:
-        raise NotImplementedError
-
-    def _frame(self, form: Form, series: Series, recipe: Recipe, jobs: int) -> tuple[Framing, Task]:
-        raise NotImplementedError
+    patches: Any
 
     def stream(self, *, X_next: Any = None, parameters: Any = None) -> ForecastStream:
         """A running state of its own, at the end of the training data; `reset` gives a cold start.
@@ -97,7 +93,7 @@ class LiveForecaster(Incremental):
 
     def _fit_online(self, y: Any, X: Any, parameters: Any) -> Self:
         piece, data, _ = self._piece(None, y, X, parameters, True)
-        if self._row_axes(y) == 1:
+        if row_axes(y, self.patches) == 1:
             data.require_upright()
         self._learn(None, piece, whole=True)
         return self
@@ -111,7 +107,7 @@ class LiveForecaster(Incremental):
         )
         if single:
             y, X = as_block(y), None if X is None else as_block(X)
-        data = read(y, "y", row_axes=self._row_axes(y))
+        data = read(y, "y", row_axes=row_axes(y, self.patches))
         covariates = None if X is None else read(X, "X").require_lengths(data.lengths, "one for each of y")
         continues = (
             not check_flag("new_sequence", new_sequence) and data.form.container == "single" and model is not None
@@ -155,7 +151,7 @@ class LiveForecaster(Incremental):
         if not settled:
             judged = Space(judged.with_ridge(1.0), 1).middle()
             judged = replace(judged, reservoir=conventional(judged.reservoir, 1))
-        framing, task = self._frame(form, series, judged, count_jobs(self.n_jobs))
+        framing, task = framed(self, form, series, judged, count_jobs(self.n_jobs))
         bounds = np.array([task.moments.low, task.moments.high])[:, task.wiring.n_given :]
         return (
             task,

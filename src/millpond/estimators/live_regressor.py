@@ -11,10 +11,11 @@ from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record, joined
 from millpond.estimators.course import Course, Piece
 from millpond.estimators.incremental import Incremental
-from millpond.estimators.inputs import Data, check_values, read
+from millpond.estimators.inputs import Data, read
 from millpond.estimators.mapping import Mapping, fed_back, row_weights
 from millpond.estimators.samples import as_block, blocked, is_sample, shape_of
 from millpond.estimators.stream import Stream
+from millpond.estimators.values import check_values
 from millpond.runtime.threads import count_jobs
 from millpond.training.starter import with_starter
 from millpond.training.task import Task

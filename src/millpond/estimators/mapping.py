@@ -42,7 +42,11 @@ def fed_back(targets: list[Floats], rest: Floats) -> list[Floats]:
 def row_weights(sample_weight: Any, inputs: Data, *, may_be_zero: bool = False) -> Floats | None:
     if sample_weight is None:
         return None
-    weights = joined(read(sample_weight, "sample_weight").sequences).ravel()
-    if weights.shape != (sum(inputs.lengths),) or (weights < 0).any() or not (may_be_zero or weights.any()):
+    data = read(sample_weight, "sample_weight")
+    weights, lengths = joined(data.sequences).ravel(), inputs.lengths
+    # A table is a row for each sequence of a stack.
+    found = [data.form.channels] * data.lengths[0] if data.form.channels > 1 else data.lengths
+    fits = found in (lengths, [sum(lengths)]) and len(weights) == sum(lengths)
+    if not fits or (weights < 0).any() or not (may_be_zero or weights.any()):
         raise ValueError("sample_weight needs one weight per row: none negative, and at least one that is not zero.")
     return weights

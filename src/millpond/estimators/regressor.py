@@ -234,8 +234,9 @@ class ESNRegressor(RegressorMixin, LiveRegressor):
         predicted = read(self.predict(X), "X").require_lengths(truth.lengths, "one for each of y")
         weights, scores = row_weights(sample_weight, truth), []
         for wanted, given in zip(joined(truth.sequences).T, joined(predicted.sequences).T, strict=True):
-            known = ~np.isnan(wanted)
-            scores.append(
-                r2_score(wanted[known], given[known], sample_weight=None if weights is None else weights[known])
-            )
+            if (known := ~np.isnan(wanted)).any():
+                own = None if weights is None else weights[known]
+                scores.append(r2_score(wanted[known], given[known], sample_weight=own))
+        if not scores:
+            raise ValueError("y contains only NaN, so there is nothing to score.")
         return float(np.mean(scores))

@@ -1,6 +1,7 @@
 """Reading what a forecaster is given beside its series: histories, covariates and lists of channels."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from millpond.estimators.values import check_values
 def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
     """The positions, in rising order, of channels given by name, position or a flag each."""
     listed = [channels] if np.ndim(channels) == 0 else list(channels)
-    if len(listed) == form.channels and all(isinstance(item, bool | np.bool_) for item in listed):
-        listed = np.flatnonzero(listed).tolist()
+    flags = sum(isinstance(item, bool | np.bool_) for item in listed)
+    if flags:
+        listed = np.flatnonzero(listed).tolist() if flags == len(listed) == form.channels else []
     known: dict[Any, int] = {position: position for position in range(form.channels)}
     known |= {name: position for position, name in enumerate(form.names or ()) if isinstance(name, str)}
-    if not listed or any(item not in known for item in listed):
+    if not listed or not all(isinstance(item, str | Integral) and item in known for item in listed):
         raise ValueError(
             f"{option} must list channels among {list(form.names or range(form.channels))[:20]}; got {channels!r}."
         )
@@ -57,7 +59,8 @@ def read_history(
 
 def _read_channels(history: Any, name: str, fitted: Form, framing: Framing) -> Data:
     """Sequences with all of the model's channels. Only the observed ones need be given."""
-    data, observed = (read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))), framing.observed)
+    data = read(history, name, may_miss=True, row_axes=max(1, len(fitted.row_shape))).require_forwards()
+    observed = framing.observed
     if min(data.lengths) < framing.stride:
         raise ValueError(f"{name} needs at least {framing.stride} rows, the stride.")
     if not data.form.row_shape and framing.channels > 1 and set(data.form.names or ()) & set(fitted.names or ()):

@@ -9,8 +9,9 @@ import numpy as np
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_count
 from millpond.engine.stepper import Stepper
-from millpond.estimators.inputs import Data, check_values, read
+from millpond.estimators.inputs import Data, read
 from millpond.estimators.samples import as_block, blocked, emitter, is_sample, plain_floats
+from millpond.estimators.values import check_values
 from millpond.kernels.loop import FINISHED
 from millpond.runtime.memory import require_memory
 from millpond.storage.file import save

@@ -27,9 +27,8 @@ def as_numbers(value: Any, name: str) -> Floats:
     try:
         return np.asarray(np.ma.filled(array.astype(float, copy=False), np.nan))
     except (TypeError, ValueError, OverflowError) as error:
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(
-            f"{name} must hold numbers: {error}"
-        ) from None
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must hold numbers: {error}") from None
 
 
 def check_values(

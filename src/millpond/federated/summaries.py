@@ -17,6 +17,7 @@ from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.framing import Framing
 from millpond.estimators.inputs import Form, read
 from millpond.estimators.labels import Labels, distinct, example_weights, read_sequences
+from millpond.estimators.preparing import framed, listed_differences, read_training
 from millpond.estimators.regressor import ESNRegressor, mapping_task
 from millpond.federated.messages import LEAST_ROWS, Message, too_few
 from millpond.network import Wiring
@@ -103,9 +104,13 @@ class Summary(Message):
         if self.framing is None or estimator.patches is not None:
             return self
         observed, levels = self.framing.observed, self.wiring.n_given + self.framing.width
-        wanted = observed[:0] if is_auto(estimator.difference) else estimator._listed_differences(self.inputs, observed)
+        wanted = (
+            observed[:0]
+            if is_auto(estimator.difference)
+            else listed_differences(estimator.difference, self.inputs, observed)
+        )
         framing, kept = self.framing.differencing(wanted), np.r_[:levels, levels + np.searchsorted(observed, wanted)]
-        moments, bases = _chosen(self.moments, kept), framing._bases(observed)
+        moments, bases = _chosen(self.moments, kept), framing.bases(observed)
         return replace(self, moments=moments, framing=framing, wiring=framing.wiring(), increment_bases=bases)
 
     def task(self, record: Record, moments: Moments) -> Task:
@@ -142,10 +147,10 @@ def _of_mapping(estimator: ESNRegressor, X: Any, y: Any, sample_weight: Any = No
 
 
 def _of_series(estimator: ESNForecaster, y: Any, X: Any = None, *, parameters: Any = None) -> Summary:
-    (data, covariates, series), probe = estimator._read(y, X, parameters), clone(estimator)
+    (data, covariates, series), probe = read_training(y, X, parameters, estimator.patches), clone(estimator)
     if estimator.patches is None:
         probe.difference = True  # The moments of every change, so that the agreement is free to take any.
-    framing, task = probe._frame(data.form, series, probe._recipe(), count_jobs(estimator.n_jobs))
+    framing, task = framed(probe, data.form, series, probe._recipe(), count_jobs(estimator.n_jobs))
     summary = _summary(estimator, task, data.form, covariates, framing=framing)
     return replace(summary, independent=task.independent, increment_bases=task.increment_bases)
 

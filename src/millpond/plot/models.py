@@ -9,7 +9,12 @@ from millpond.analysis.driving import ESTIMATORS, Driven, members_of, showing_st
 from millpond.descriptions.options import check_count, check_kind
 from millpond.engine import runs
 from millpond.errors import TooLargeError
+from millpond.estimators.base import Estimator
+from millpond.estimators.classifier import ESNClassifier
+from millpond.estimators.forecaster import ESNForecaster
+from millpond.estimators.regressor import ESNRegressor
 from millpond.plot.style import FORECAST, HISTORY, LEGEND, MOST_PANELS, RUN, SPARE, new_figure, new_grid, plain
+from millpond.tuning.folds import Fold
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +47,7 @@ def states(model: Any, data: Any, X: Any = None, *, parameters: Any = None, rows
 
 def spectrum(model: Any) -> "Figure":
     """The eigenvalues of each layer's recurrent matrix, and the unit circle."""
-    blocks = model.network_.blocks
+    blocks = check_kind("model", model, *ESTIMATORS, ESNClassifier).network_.blocks
     if (largest := max(block.units for block in blocks)) > MAX_SPECTRUM_UNITS:
         raise TooLargeError(f"A spectrum is drawn for layers of up to {MAX_SPECTRUM_UNITS:,} units, not {largest:,}.")
     figure = new_figure(5.5, 5.5)
@@ -59,7 +64,7 @@ def spectrum(model: Any) -> "Figure":
 
 def search(model: Any) -> "Figure":
     """The score of each evaluation in turn, and against each setting that varied. Lower is better."""
-    model._fitted()
+    check_kind("model", model, ESNForecaster, ESNRegressor, ESNClassifier)._fitted()
     trials = [{"evaluation": place, **trial} for place, trial in enumerate(model.trials_, 1)]
     if not (trials := [trial for trial in trials if np.isfinite(trial["score"])]):
         raise ValueError("This model had nothing left to choose, so it has no search to show.")
@@ -104,7 +109,7 @@ def _scatter_trials(axis: Any, trials: list[dict[str, Any]], name: str) -> None:
 def folds(model: Any) -> "Figure":
     """The steps that each fold trains on and scores, for a fitted model or for what `place_folds` returned."""
     if not isinstance(model, list):
-        model._fitted()
+        check_kind("model", model, Estimator)._fitted()
         if not hasattr(model, "folds_"):
             raise ValueError("Only an ESNRegressor or an ESNForecaster keeps folds of steps to show.")
     if not (placed := model if isinstance(model, list) else model.folds_):
@@ -112,6 +117,7 @@ def folds(model: Any) -> "Figure":
     figure = new_figure(10, min(1.4 + 0.35 * len(placed), 12))
     axis = figure.add_subplot(xlabel="step", ylabel="fold")
     for row, fold in enumerate(placed, 1):
+        check_kind("Each fold", fold, Fold)
         for label, spans, colour in (("trained on", fold.train, FORECAST), ("validation run", fold.runs, RUN)):
             bars = [(span.start, len(span)) for span in spans]
             axis.broken_barh(bars, (row - 0.35, 0.7), fc=colour, ec="white", lw=0.5, label=label if row == 1 else None)

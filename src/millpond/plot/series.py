@@ -8,7 +8,8 @@ import numpy as np
 
 from millpond.arrays import Floats
 from millpond.descriptions.options import check_count, check_number
-from millpond.estimators.inputs import Data, read
+from millpond.estimators.inputs import Data, Form, read
+from millpond.estimators.sources import is_a
 from millpond.extras import require
 from millpond.plot.style import FORECAST, HISTORY, LEGEND, MOST_PANELS, RUN, TITLE, new_figure, new_grid
 from millpond.tables import frames
@@ -16,6 +17,8 @@ from millpond.tables.frequency import to_wall
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_LONGEST_TITLE = 100
 
 
 def forecast(
@@ -33,7 +36,9 @@ def forecast(
     `time` and `id` name those columns; by default they are the forecast's columns of dates and of text.
     """
     past, ahead = _table(history, "history", names), _table(forecast, "forecast", names)
-    bounds = [name for name in ahead.columns if re.search(r"_(lo|hi)_[\d.]+$", name)]
+    bounds = [name for name in ahead.columns if re.search(r"_(lo|hi)_[\d.]+$", name) and name not in past.columns]
+    if isinstance(history, np.ndarray) and len(past.columns) != len(ahead.columns):
+        raise ValueError(f"forecast has {len(ahead.columns)} channel(s) and history has {len(past.columns)}.")
     if time is None:
         time = next((name for name in ahead.columns if frames.holds_times(ahead[name])), None)
     ids = [id] if isinstance(id, str) else id
@@ -60,7 +65,7 @@ def forecast(
             low, high = (after.curve(label, f"{name}_{side}_{level}")[1] for side in ("lo", "hi"))
             shade = min(0.12 + 0.1 * rank, 0.5)
             axis.fill_between(times, low, high, color=FORECAST, alpha=shade, lw=0, label=f"{level}%")
-        axis.set_title(" · ".join([*label, name]), **TITLE)
+        axis.set_title(" · ".join([*label, name])[:_LONGEST_TITLE], **TITLE)
         if times.dtype.kind == "M":
             dates = require("matplotlib.dates", "plot")
             axis.xaxis.set_major_formatter(dates.ConciseDateFormatter(axis.xaxis.get_major_locator()))
@@ -116,7 +121,8 @@ def attractor(truth: Any, forecast: Any = None, *, delay: int = 10) -> "Figure":
     figure, first = new_figure(5 * len(paths), 4.5), None
     for place, (title, rows) in enumerate(paths.items(), 1):
         if rows.shape[1] == 1:
-            delay = check_count("delay", delay, high=(len(rows) - 1) // 2)
+            if len(rows) <= 2 * check_count("delay", delay):
+                raise ValueError(f"{title} has {len(rows)} rows, too few to draw with a delay of {delay}.")
             rows = np.hstack([rows[2 * delay :], rows[delay:-delay], rows[: -2 * delay]])
             labels = ["t", f"t − {delay}", f"t − {2 * delay}"]
         solid = {"projection": "3d", "sharez": first} if rows.shape[1] > 2 else {}
@@ -139,10 +145,12 @@ def _pair(truth: Any, forecast: Any) -> tuple[dict[str, Floats], list[str]]:
         if own.form.channels != form.channels:
             raise ValueError(f"forecast has {own.form.channels} channel(s) and truth has {form.channels}.")
         data["forecast"] = own.like(form, "truth")
-    names = [
-        name if isinstance(name, str) else f"channel {at}" for at, name in enumerate(form.names or range(form.channels))
-    ]
-    return {name: _only_sequence(each) for name, each in data.items()}, names
+    return {name: _only_sequence(each) for name, each in data.items()}, _names(form)
+
+
+def _names(form: Form) -> list[str]:
+    names = form.names or [None] * form.channels
+    return [name if name and isinstance(name, str) else f"channel {place}" for place, name in enumerate(names)]
 
 
 def _only_sequence(data: Data) -> Floats:
@@ -152,9 +160,11 @@ def _only_sequence(data: Data) -> Floats:
 
 
 def _table(data: Any, name: str, names: Sequence[str] | None) -> frames.Frame:
-    if isinstance(data, np.ndarray | list) or hasattr(data, "chunks"):  # Dask's and xarray's arrays have them.
-        columns = _only_sequence(read(data, name, may_miss=True, row_axes=1 if isinstance(data, list) else 3)).T
-        labels = [f"channel {place}" for place in range(len(columns))] if names is None else list(names)
+    # Dask's and xarray's arrays have chunks.
+    if isinstance(data, np.ndarray | list | dict) or hasattr(data, "chunks") or is_a(data, "polars", "Series"):
+        found = read(data, name, may_miss=True, row_axes=1 if isinstance(data, list) else 3)
+        columns = _only_sequence(found).T
+        labels = _names(found.form) if names is None else list(names)
         if len(set(labels)) != len(columns):
             raise ValueError(f"There are {len(columns)} channels, and {len(set(labels))} distinct names.")
         data = frames.make_frame(dict(zip(labels, columns, strict=True)), "polars", {})

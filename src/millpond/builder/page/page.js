@@ -74,7 +74,8 @@ function makeControl({ name, kind, resets }) {
   input.setAttribute("aria-describedby", `hint-${name}`);
   input.addEventListener(kind === "number" ? "input" : "change", async () => {
     try {
-      change({ [name]: await KINDS[kind].read(input) }, resets);
+      const value = await KINDS[kind].read(input);
+      change({ [name]: value }, value === query.get(name) ? [] : resets); // The same file keeps its settings.
     } catch (error) {
       complain(error.message);
     }
@@ -154,8 +155,11 @@ async function redraw() {
 }
 
 async function measure(asked) {
-  await pause(QUIET_BEFORE_MEASURING);
-  const view = asked === changes && (await ask(`/measure?${query}`));
+  let view = null;
+  while (view === null) { // A change in another tab cancels it too.
+    await pause(QUIET_BEFORE_MEASURING);
+    view = asked === changes && (await ask(`/measure?${query}`));
+  }
   if (view && asked === changes) show(view);
 }
 
