@@ -148,18 +148,17 @@ def _read_upload(name: str, content: bytearray) -> Upload:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "upload")
         path.write_bytes(content)
-        return Upload.read(path, name, _check_shape)
+        upload = Upload.read(path, name, _require_small)
+    if (rows := len(upload.frame)) < _LEAST_ROWS:
+        raise ValueError(f"{name}: The file has {rows} row(s), a row is a step, and the builder needs {_LEAST_ROWS}.")
+    return upload
 
 
-def _check_shape(rows: int, columns: int) -> None:
+def _require_small(rows: int, columns: int) -> None:
     if columns > MAX_SITES + 1 or rows * columns > MAX_VALUES:
         raise ValueError(
             f"The file has {rows:,} rows of {columns:,} columns; the builder takes {MAX_SITES} columns beside the "
             f"time, and {MAX_VALUES:,} values."
-        )
-    if 0 < rows < _LEAST_ROWS:
-        raise ValueError(
-            f"The file has {rows} row(s), and the builder needs at least {_LEAST_ROWS}: a row for each step."
         )
 
 
