@@ -54,9 +54,9 @@ def test_forecasters(name, tmp_path):
     compiled.call("resume")
     close(compiled.forecast(20, 4), model.forecast(20))
     compiled.call("reset")
-    for row in history:
+    for earlier, row in enumerate(history):
         assert compiled.call("observe", 1, row, None, None) == 0
-        compiled.forecast(1, 4)
+        assert compiled.call("forecast", 1, np.zeros(4), None, None) == (-3 if earlier < model.washout_ else 0)
     close(compiled.forecast(20, 4), model.forecast(20, history=history))
     assert compiled.main() == 0
 
@@ -140,4 +140,4 @@ def test_a_federated_forecaster_has_nothing_to_resume_from(options, tmp_path):
     assert compiled.call("observe", 100, series[:100], None, None) == 0
     close(compiled.forecast(10, 3), model.forecast(10, history=series[:100]))
     (folder := tmp_path / "real").mkdir()
-    assert Compiled(model, folder, sample=series[:201]).main() == 0
+    assert Compiled(model, folder, sample=series[: 201 if options else 25]).main() == 0

@@ -61,6 +61,21 @@ def test_a_source_does_not_compile_with_the_header_of_another_export(model, tmp_
         gcc("-fsyntax-only", source)
 
 
+@needs_gcc
+def test_flags_that_would_remove_the_checks_are_refused(model, tmp_path):
+    source = export_c(model, tmp_path / "net.c").source
+    with pytest.raises(AssertionError, match="-fno-finite-math-only"):
+        gcc("-fsyntax-only", "-ffast-math", source)
+    gcc("-fsyntax-only", "-ffast-math", "-fno-finite-math-only", source)
+
+
+def test_float_is_not_judged_on_inputs_of_an_unknown_range(tmp_path):
+    model = regressor(REGRESSORS["plain"], normalize=None).fit(SERIES, TARGETS)
+    with pytest.raises(ValueError, match="does not know the range"):
+        export_c(model, tmp_path / "net.c", precision="float")
+    assert export_c(model, tmp_path / "net.c", precision="float", sample=SERIES).error < 1e-3
+
+
 def test_only_its_own_files_are_replaced(model, tmp_path):
     first = export_c(model, tmp_path / "net.c").source.read_bytes()
     assert export_c(model, tmp_path / "net.c").source.read_bytes() == first

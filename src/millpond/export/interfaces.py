@@ -8,7 +8,7 @@ import numpy as np
 
 from millpond.estimators.classifier import Classification
 from millpond.estimators.dynamics import Dynamics
-from millpond.estimators.regressor import Mapping
+from millpond.estimators.mapping import Mapping
 from millpond.export.literals import Tables
 from millpond.training import pooling
 from millpond.training.representation import Representation
@@ -64,7 +64,7 @@ def _forecaster(tables: Tables, model: Dynamics) -> Interface:
         },
         [
             f"real units[{len(model.members)}][{units}], last[{width}]",
-            "int started",
+            "long rows",
             f"real ahead[{units}], fed[{width}], next[{width}], given[{model.members[0].circuit.wiring.n_given or 1}]",
         ],
         {

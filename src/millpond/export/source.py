@@ -77,7 +77,17 @@ def _source_and_header(model: Any, words: dict[str, str]) -> tuple[str, str, Int
     return source, _filled("header.h", words | header), interface
 
 
+def _lacks_input_range(model: Any) -> bool:
+    """A forecaster knows the range of its series, so only its covariates are in doubt."""
+    return model.members[0].recipe.normalize is None and getattr(model, "covariates", model.inputs) is not None
+
+
 def _test(model: Any, kind: str, sample: Any, tolerance: float, words: dict[str, str]) -> tuple[str, float]:
+    if words["real"] == "float" and sample is None and _lacks_input_range(model):
+        raise ValueError(
+            "With normalize=None the model does not know the range of its inputs, so its accuracy in float cannot be "
+            "judged. Give export_c some real inputs as the sample, or export it in double."
+        )
     trial, tables = plan_trial(model, sample), Tables(words["real"])
     expected = trial.run(model.members)
     error = rounding_error(model.members, trial, expected, tables.real_type)

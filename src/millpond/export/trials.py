@@ -20,7 +20,7 @@ from millpond.estimators.classifier import Classification
 from millpond.estimators.dynamics import Dynamics, Origins
 from millpond.estimators.framing import Series
 from millpond.estimators.inputs import Form, read
-from millpond.estimators.regressor import Mapping
+from millpond.estimators.mapping import Mapping
 from millpond.network import Circuit
 
 CLOSED_LOOP_STEPS = 20
