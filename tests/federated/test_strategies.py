@@ -20,7 +20,7 @@ from millpond import (
     federated,
     load,
 )
-from millpond.datasets import kuramoto_sivashinsky, lorenz, narma
+from millpond.datasets import kuramoto_sivashinsky, lorenz, mackey_glass, narma
 
 OWNERS = [mapping(25 + 9 * seed, seed) for seed in range(50)]
 X_NEW = mapping(80, 99)[0]
@@ -178,8 +178,10 @@ def test_the_automatic_ridge_follows_lorenz_and_stays_on_it():
 def test_the_closed_loop_rules_out_ridges_that_one_step_errors_favour():
     field = kuramoto_sivashinsky(2400, length=22, points=32)
     owners, model = np.split(field[:2100], 3), forecaster(reservoir=reservoir(40), patches=Patches(4, 3), readout=None)
+    parts = contributions(model, [(each,) for each in owners])
     with pytest.raises(DivergenceError):
-        federated.merge(contributions(model, [(each,) for each in owners])).forecast(1000, history=field[2100:])
+        federated.merge(parts, ridge=Range(1e-20, 1e5)).forecast(1000, history=field[2100:])
+    assert np.abs(federated.merge(parts).forecast(1000, history=field[2100:])).max() < 2 * field.max()
     tuned = federated.merge(contributions(federated.tune(model, owners[0]), [(each,) for each in owners]))
     assert tuned.ridge_ > 1e-3
     assert np.abs(federated.fit(model, owners).forecast(1000, history=field[2100:])).max() < 2 * field.max()
@@ -242,3 +244,14 @@ def test_an_ensemble_matches_its_owners_columns_by_name():
         for columns in (["a", "b"], ["b", "a"])
     )
     assert alike.equals(reordered)
+
+
+def test_an_untuned_forecaster_is_merged_at_a_ridge_that_does_not_blow_up():
+    series = [mackey_glass(2000, random_state=seed) for seed in range(3)]
+    agreement = federated.agree([federated.summarize(ESNForecaster(), each) for each in series])
+    parts = [agreement.contribute(each) for each in series]
+    history, truth = np.split(mackey_glass(2020, random_state=9), [2000])
+    with pytest.raises(DivergenceError):
+        federated.merge(parts, ridge=Range(1e-20, 1e5)).forecast(3000, history=history)
+    forecast = federated.merge(parts).forecast(3000, history=history)
+    assert np.abs(forecast[:20] - truth).max() < 0.2 * history.std()

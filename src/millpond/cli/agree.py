@@ -32,9 +32,7 @@ def agree(
     estimator = read[0].estimator
     if like:
         if type(model := load(like)) is not type(estimator):
-            raise ValueError(
-                f"{like} holds a {type(model).__name__}, and the summaries need a {type(estimator).__name__}."
-            )
+            raise ValueError(f"{like} does not hold an {type(estimator).__name__}, as the summaries need.")
         estimator = federated.settings_of(model)
     estimator.set_params(n_jobs=None, **{} if seed is None else {"random_state": seed})
     if not like and any(each.misses_targets for each in read):

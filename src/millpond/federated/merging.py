@@ -1,5 +1,6 @@
 """Exact federation: merge the owners' statistics, choose the ridge from them, and solve once."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,9 +13,11 @@ from scipy import linalg
 from millpond.arrays import Floats
 from millpond.descriptions.options import Choice, Range, is_auto
 from millpond.estimators.classifier import ESNClassifier
+from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.regressor import ESNRegressor
 from millpond.federated.agreement import Agreement, Contribution, checked
 from millpond.federated.blanks import fitted_as
+from millpond.federated.free_runs import stay_in_range
 from millpond.federated.starting import with_damped_start
 from millpond.runtime.threads import count_jobs, solver_threads
 from millpond.training.classification import column_scales
@@ -78,6 +81,13 @@ class Pool:
         elif isinstance(ridge, Range):
             ridge = [replace(ridge, log=ridge.low > 0).at(at) for at in np.linspace(0, 1, _VALUES_IN_A_RANGE)]
         return sorted(map(choose_ridge, (ridge if isinstance(ridge, Choice) else Choice(ridge)).options), reverse=True)
+
+    def stable(self, ridges: list[float]) -> list[float]:
+        """Those at which a forecaster's closed loop stays in range, which one-step errors do not show."""
+        with self.threads():
+            paths = (RidgePath(total, self.intercept) for total in self.totals[: len(self.first.weights)])
+            readouts = np.stack([path.weights(ridges) for path in paths], axis=1)
+        return list(itertools.compress(ridges, stay_in_range(self.blank.model_, readouts))) or ridges
 
     def _folds(self) -> list[list[Contribution]]:
         """Whole owners, dealt into folds of about equal size; or none, if one fold would hold nearly all rows."""
@@ -163,5 +173,11 @@ def merge(contributions: Sequence[Contribution], *, ridge: Any = None, agreement
     """
     pool = Pool(contributions, agreement)
     ridge = pool.first.recipe.readout.ridge if ridge is None else ridge
-    ridge, score = pool.choose(pool.ridges(ridge)) if is_open(ridge) else (choose_ridge(ridge), None)
+    if not is_open(ridge):
+        ridge = choose_ridge(ridge)
+        return pool.model(ridge, pool.solved(ridge))
+    ridges = pool.ridges(ridge)
+    if is_auto(ridge) and isinstance(pool.blank, ESNForecaster):
+        ridges = pool.stable(ridges)
+    ridge, score = pool.choose(ridges)
     return pool.model(ridge, pool.solved(ridge), score)

@@ -16,7 +16,7 @@ ROWS_PER_COLUMN = 2  # With no more rows than columns, statistics give the very 
 
 
 class Message:
-    """A dataclass that is saved as its fields. It is not `storable`, so that `millpond.save` skips no check."""
+    """A dataclass that is saved as its fields. One that may reveal rows is not `storable`, so only `save` writes it."""
 
     kind: ClassVar[str]
     exposure: str | None = None  # Why the file would reveal rows.
