@@ -72,6 +72,11 @@ def _wiring(wiring: Any) -> Conditions:
     yield len(np.unique(wiring.outputs)) == wiring.n_outputs
 
 
+@_rule("Circuit")
+def _circuit(circuit: Any) -> Conditions:
+    yield (np.abs(circuit.shift) < 1e160).all()  # Data is refused well below this.
+
+
 @_rule("Trained", "ClassReadout")
 def _member(member: Any) -> Conditions:
     recipe = member.recipe
@@ -359,4 +364,4 @@ def _table_forecaster(estimator: Any) -> Conditions:
         yield isinstance(ids, list) and all(isinstance(key, tuple) and len(key) == len(schema.id) for key in ids)
         yield _places(history.series, len(ids)) and all(len(each.floor) == len(ids) for each in estimator.model_.traits)
         yield history.step == schema.frequency.step == estimator.model_.setup.calendar.frequency.step
-        yield estimator.summary()
+        yield len(schema.frequency.wall(history.ticks[:1])) and estimator.summary()

@@ -54,7 +54,9 @@ def read(path: str | os.PathLike[str], kind: str, functions: Functions | None, f
         except MemoryError as error:
             reason = error if isinstance(error, TooLargeError) else "it does not fit in memory"
             raise TooLargeError(f"{refusal}: {reason}.") from None
-        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        except Exception as error:  # Whatever the content makes a constructor or a rule raise.
             reason = error if isinstance(error, ValueError) else f"its content is malformed ({error})"
             raise ModelFileError(f"{refusal}: {str(reason)[:300].rstrip('.')}.") from error
 
