@@ -1,8 +1,10 @@
 """Reading class labels of any type, one for each sequence or one for each step, and their weights."""
 
+import contextlib
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -13,12 +15,29 @@ from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_number
 from millpond.estimators.inputs import Data, read
 
+_SHORT = 2000  # Values.
+
 
 def read_sequences(X: Any, lazily: bool = False) -> Data:
     """Like `read`. A column of arrays, as a table or NumPy keeps ragged data, is a list of sequences."""
     if getattr(X, "dtype", None) == object and X.ndim == 1 and len(X) and np.ndim(next(iter(X))):  # noqa: E721
         X = [np.asarray(item) if isinstance(item, list) else item for item in X]
+    if _are_short_arrays(X):
+        with contextlib.suppress(ValueError):  # Read one by one, the sequence with the fault is named.
+            whole, bounds = read(np.concatenate(X), "X"), np.cumsum([0, *map(len, X)]).tolist()
+            form = replace(whole.form, container="list" if isinstance(X, list) else "stack")
+            return Data(
+                "X", [whole.sequences[0][start:stop] for start, stop in pairwise(bounds)], form, [None] * len(X)
+            )
     return read(X, "X", lazily=lazily)
+
+
+def _are_short_arrays(X: Any) -> bool:
+    """Whether reading each on its own would take longer than running the reservoir on it."""
+    return (isinstance(X, list) or (type(X) is np.ndarray and X.ndim == 3)) and all(
+        type(item) is np.ndarray and item.dtype.kind in "fiu" and 0 < item.ndim < 3 and 0 < item.size < _SHORT
+        for item in X
+    )
 
 
 def _is_series(item: Any) -> bool:

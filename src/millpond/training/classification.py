@@ -4,7 +4,7 @@ The standardisation follows from the `Statistics`, so merged statistics give the
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -21,12 +21,17 @@ from millpond.runtime import cluster, progress
 from millpond.runtime.memory import fits, require_memory
 from millpond.runtime.threads import in_threads, solver_threads
 from millpond.storage.tree import storable
+from millpond.training.lapack import add_gram
 from millpond.training.representation import Representation
 from millpond.training.ridge import solve
 from millpond.training.rows import UNUSED, after_washout
 from millpond.training.statistics import Statistics, merged
 
 _BLOCKS_PER_THREAD = 2
+_LINES_AT_ONCE = 1024
+_HELD_VALUES = 2**25  # More are folded into statistics a block at a time.
+_CLEAR_OF_ROUNDING = 1e-10  # The least ridge for which a Gram matrix will do, as a share of its trace.
+_NOTHING_TO_TRAIN_ON = "There is nothing to train on: every example has no weight or lies in the washout."
 _FEWER_FEATURES = "Use fewer units or a shorter representation."
 
 
@@ -136,7 +141,7 @@ def column_scales(statistics: Statistics) -> Floats:
     factor = statistics.complete
     root, centred = factor.triangle[0, 0], factor.triangle[1:, 1:]
     if root == 0:
-        raise ValueError("There is nothing to train on: every example has no weight or lies in the washout.")
+        raise ValueError(_NOTHING_TO_TRAIN_ON)
     deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred)) / abs(root)
     return np.r_[1.0, _scales(factor.triangle[0, 1:] / root, deviation)]
 
@@ -147,15 +152,35 @@ def solve_classes(statistics: Statistics, ridge: float) -> Floats:
     return (solve(Statistics(replace(factor, triangle=factor.triangle / scales)), ridge) / scales)[None]
 
 
-def solve_few(rows: Floats, examples: Examples, ridge: float) -> Floats:
-    """`solve_classes` for fewer rows than columns, inside the space that the rows span. It destroys `rows`."""
-    mean, scales = standardise(rows, examples.weights)
+def _slopes_by_gram(rows: Floats, targets: Floats, ridge: float) -> Floats:
+    """Through the smaller of the rows' two Gram matrices."""
+    wide = len(rows) < rows.shape[1]
+    gram = np.zeros((min(rows.shape),) * 2, order="F")
+    for start in range(0, max(rows.shape), _LINES_AT_ONCE):
+        progress.checkpoint()
+        add_gram(gram, np.ascontiguousarray((rows.T if wide else rows)[start : start + _LINES_AT_ONCE]))
+    gram.flat[:: len(gram) + 1] += ridge
+    factor = linalg.cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
+    return rows.T @ linalg.cho_solve(factor, targets) if wide else linalg.cho_solve(factor, rows.T @ targets)
+
+
+def _slopes_by_qr(rows: Floats, targets: Floats, ridge: float) -> Floats:
+    """For fewer rows than columns, inside the space that the rows span."""
     basis, coordinates = linalg.qr(rows.T, mode="economic", overwrite_a=True, check_finite=False)
-    statistics = Statistics.empty(1 + len(coordinates), examples.classes)
-    statistics.add(with_ones(coordinates.T), examples.indicators(), examples.weights)
-    weights = solve(statistics, ridge)
-    slopes = weights[:, 1:] @ basis.T / scales
-    return np.column_stack([weights[:, 0] - slopes @ mean, slopes])[None]
+    statistics = Statistics.empty(len(coordinates), targets.shape[1])
+    statistics.add(coordinates.T, targets)
+    return basis @ solve(statistics, ridge, intercept=False)[:, 1:].T
+
+
+def _solve_held(rows: Floats, examples: Examples, ridge: float, solver: Callable[..., Floats]) -> Floats:
+    """`solve_classes` for rows in memory, which it destroys."""
+    if not examples.weights.any():
+        raise ValueError(_NOTHING_TO_TRAIN_ON)
+    (mean, scales), targets = standardise(rows, examples.weights), examples.indicators()
+    usual, roots = np.average(targets, axis=0, weights=examples.weights), np.sqrt(examples.weights)[:, None]
+    rows *= roots
+    slopes = solver(rows, (targets - usual) * roots, ridge).T / scales
+    return np.column_stack([usual - slopes @ mean, slopes])[None]
 
 
 def all_rows(representation: Representation, record: Record, chosen: Ints, jobs: int) -> Floats:
@@ -165,16 +190,23 @@ def all_rows(representation: Representation, record: Record, chosen: Ints, jobs:
     result = np.empty(shape)
     for part, rows in representation.blocks(record, jobs):
         first, stop = np.searchsorted(chosen, [part.start, part.stop])
-        result[first:stop] = rows[chosen[first:stop] - part.start]
+        rows.take(chosen[first:stop] - part.start, axis=0, out=result[first:stop], mode="clip")  # It needs no buffer.
     return result
 
 
 def train_classes(representation: Representation, examples: Examples, recipe: Recipe, jobs: int = 1) -> ClassReadout:
-    count, ridge = len(examples.codes), recipe.readout.ridge
-    with solver_threads(min(count, representation.width), jobs):
-        if ridge and count < representation.width / 2:
+    count, width, ridge = len(examples.codes), representation.width, recipe.readout.ridge
+    by_gram = (
+        recipe.readout.solver == "auto"
+        and ridge > _CLEAR_OF_ROUNDING * examples.weights.sum() * width
+        and count * width <= _HELD_VALUES
+        and not (examples.per_step or examples.record.is_stored or cluster.current())
+    )
+    with solver_threads(min(count, width), jobs):
+        if by_gram or (ridge and count < width / 2):
             rows = all_rows(representation, examples.record, np.arange(count), jobs)
-            weights = solve_few(rows, examples.after(representation.washout), ridge)
+            solver = _slopes_by_gram if by_gram else _slopes_by_qr
+            weights = _solve_held(rows, examples.after(representation.washout), ridge, solver)
         else:
             weights = solve_classes(class_statistics(representation, examples, jobs), ridge)
     return ClassReadout(representation, weights, recipe)

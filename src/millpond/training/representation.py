@@ -61,7 +61,7 @@ class Representation:
         return slots[:, order].ravel()
 
     def blocks(self, record: Record, jobs: int = 1) -> Iterator[tuple[slice, Floats]]:
-        """Which rows come next, and those rows. Only one block is held at a time."""
+        """Which rows come next, and those rows. Only one block per thread is held at a time."""
         return self._by_sequence(record, jobs) if self.pools else self._by_step(record)
 
     def _by_sequence(self, record: Record, jobs: int) -> Iterator[tuple[slice, Floats]]:
@@ -83,8 +83,8 @@ class Representation:
             threads = 1 if program.calls else max(1, min(jobs, stop - start, cost // COST_PER_THREAD))
             spans = list(pairwise(start + (stop - start) * thread // threads for thread in range(threads + 1)))
             with blas_threads(1):
-                block = np.vstack(in_threads(rows, spans, threads))
-            yield slice(start, stop), block
+                blocks = in_threads(rows, spans, threads)
+            yield from ((slice(*span), block) for span, block in zip(spans, blocks, strict=True))
 
     def _by_step(self, record: Record) -> Iterator[tuple[slice, Floats]]:
         forward, end = Reader(self.circuit, record), len(record)

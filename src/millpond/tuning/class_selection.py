@@ -77,6 +77,7 @@ class _ClassSearch:
     jobs: int
     report: Report
     trials: list[dict[str, Any]] = field(default_factory=list)
+    seen: list[Verdict] = field(default_factory=list)  # Of every view at every point.
 
     def _evaluate(self, stage: str, points: Floats) -> list[Verdict]:
         """Each point's verdict at its best view."""
@@ -88,6 +89,7 @@ class _ClassSearch:
 
         def one(point: Floats, jobs: int) -> Verdict:
             verdicts = self.validators[final].evaluate(sized(self.space.recipe_at(point), size), self.views, jobs)
+            self.seen.extend(verdicts)
             return min(verdicts, key=lambda verdict: verdict.score)
 
         verdicts = side_by_side(one, list(points), self.report, self.jobs)
@@ -99,11 +101,17 @@ class _ClassSearch:
             )
         return verdicts
 
+    def _keep_best_views(self) -> None:
+        """Each view costs a decomposition at every point."""
+        best = {view: min(each.score for each in self.seen if each.view == view) for view in self.views}
+        self.views = sorted(best, key=best.__getitem__)[:_FINALISTS]
+
     def run(self) -> Verdict:
         finalists = np.zeros((1, 0))
         if self.space.dimensions:
             exploration = Exploration(self.space, self.search, self._evaluate, lambda verdict: verdict.score)
             exploration.try_design()
+            self._keep_best_views()
             exploration.try_proposals()
             finalists = np.array(
                 [point for point, _ in exploration.tried[: _FINALISTS if exploration.has_time() else 1]]
