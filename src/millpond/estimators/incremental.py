@@ -1,4 +1,4 @@
-"""What the regressor and the forecaster share for training in pieces and for outside optimisers."""
+"""What the regressor and the forecaster share for training in pieces."""
 
 import contextlib
 import copy
@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from millpond.arrays import Floats
 from millpond.descriptions.online import OnlineReadout
-from millpond.descriptions.options import Choice, Range, check_among, check_count, check_kind, is_auto, rewritten
+from millpond.descriptions.options import Choice, Range, check_count, check_kind, is_auto, rewritten
 from millpond.descriptions.readout import Readout
 from millpond.descriptions.recipe import Recipe, filled
 from millpond.engine.record import Record
@@ -22,14 +22,11 @@ from millpond.estimators.base import TunedEstimator
 from millpond.estimators.course import Course, Piece, first_change
 from millpond.estimators.devices import on_its_device
 from millpond.estimators.intake import Intake, intake_for
-from millpond.estimators.values import check_values
 from millpond.runtime.threads import count_jobs
 from millpond.storage.file import save
-from millpond.training import gradient
 from millpond.training.fitting import choose_ridge, require_room, require_rows
 from millpond.training.kept import Kept
 from millpond.training.pupil import Pupil
-from millpond.training.rows import UNUSED, after_washout
 from millpond.training.rules import Sums
 from millpond.training.task import Task
 from millpond.tuning.exploration import MAX_MEMBERS
@@ -155,7 +152,7 @@ class Incremental(TunedEstimator):
     def model_(self) -> Any:
         if not self._in_pieces:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
-        attributes = vars(self)
+        attributes = self.__dict__
         with attributes["_intake"].lock if "_intake" in attributes else contextlib.nullcontext():
             course = self.course_
             pairs = zip(course.pupils, self._readouts(course), strict=True)
@@ -167,7 +164,7 @@ class Incremental(TunedEstimator):
         if self._in_pieces:
             ridge = self._readouts(self.course_)[0].ridge
             if ridge != self.model_.members[0].recipe.readout.ridge:
-                vars(self).pop("model_", None)
+                self.__dict__.pop("model_", None)
         return self.model_
 
     def _input_form(self) -> Any:
@@ -192,7 +189,7 @@ class Incremental(TunedEstimator):
         course = Course((), model, self._copy_of_options(), task.wiring, task.moments, last.copy())
         course = replace(course, sequences=len(lengths), position=int(lengths[-1]), rows=rows)
         for name in ("_intake", "course_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._ending = _Ending(course, kept, selection.states)
         return self
 
@@ -267,7 +264,7 @@ class Incremental(TunedEstimator):
         intake = intake or kind(course, readouts)
         intake.watch({name: getattr(self, name) for name in _option_names(type(self).__init__)}, readouts)
         self._intake = intake
-        vars(self).pop("course_", None)
+        self.__dict__.pop("course_", None)
         return intake
 
     def _teach(
@@ -333,48 +330,6 @@ class Incremental(TunedEstimator):
         solved._fitted()
         self.__dict__ = solved.__dict__
         return self
-
-    def get_weights(self) -> Floats:
-        """The readout as one vector: for each member, patch and output, the intercept and then the weights."""
-        return np.concatenate([member.weights for member in self._fitted().members], axis=None)
-
-    def set_weights(self, weights: Any) -> Self:
-        """Use a vector like that of `get_weights`. An online readout goes on learning from it."""
-        model, vector = self._fitted(), np.array(weights, float)
-        sizes = np.cumsum([member.weights.size for member in model.members])
-        if vector.shape != (sizes[-1],):
-            networks, outputs, columns = model.members[0].weights.shape
-            raise ValueError(
-                f"weights must be a vector of {sizes[-1]} values, as from get_weights: an intercept and {columns - 1} "
-                f"weights for each of {outputs} output(s) of {len(sizes) * networks} network(s); got shape "
-                f"{vector.shape}."
-            )
-        check_values(vector[None], "weights")
-        if np.array_equal(vector, self.get_weights()):
-            return self
-        # A starter stands in for the trained readout, and would hide the new one in the first rows.
-        members = tuple(
-            replace(member, weights=own.reshape(member.weights.shape), starter=None, starter_steps=0)
-            for member, own in zip(model.members, np.split(vector, sizes[:-1]), strict=True)
-        )
-        if any(member.weights[..., 0].any() and not member.recipe.readout.intercept for member in members):
-            raise ValueError("The readout has no intercept, so each output's first value must be 0.")
-        if self._in_pieces and self._learns_online:
-            pairs = zip(self.course_.pupils, members, strict=True)
-            pupils = tuple(pupil.with_weights(member.weights) for pupil, member in pairs)
-            self.course_ = replace(self.course_, pupils=pupils, opening=())
-            vars(self).pop("_intake", None)
-        self.model_ = replace(model, members=members)
-        return self
-
-    def _loss_gradient(self, record: Record, width: int, loss: Any) -> tuple[float, Floats]:
-        members = self._fitted().members
-        function = loss if callable(loss) else gradient.LOSSES[check_among("loss", loss, gradient.LOSSES)]
-        washout = max(member.recipe.washout for member in members)
-        used = (after_washout(record, washout) != UNUSED) & ~np.isnan(record.targets).all(axis=1)
-        if not used.any():
-            raise ValueError(f"No row with a target follows the washout of {washout}, so there is no loss.")
-        return gradient.loss_gradient(members, record, used, width, function, count_jobs(self.n_jobs))
 
 
 @functools.cache

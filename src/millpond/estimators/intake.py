@@ -32,12 +32,13 @@ class Intake:
     most_rows = 1  # In one call.
     predicts = False
 
-    def __init__(self, course: Course, readouts: list[Readout]) -> None:
+    def __init__(self, course: Course, readouts: list[Any]) -> None:
         self.start, self.readouts, self.lock = course, readouts, threading.RLock()
 
     def watch(self, options: dict[str, Any], readouts: list[Readout]) -> None:
         """Note the estimator's options, for which `readouts` hold."""
-        self.readouts, self._own, self._nested = readouts, operator.itemgetter(*options), []
+        self.readouts, self._own = readouts, operator.itemgetter(*options)
+        self._nested: list[Any] = []  # The descriptions' and lists' own contents, which change with them.
 
         def note(_: str, node: Any) -> Any:
             if isinstance(node, Description | list):
@@ -62,13 +63,11 @@ class Intake:
         if targets is None or (course.given_form is None) != (given is NOTHING):
             return None
         rows = targets[:, :0] if given is NOTHING else plain_rows(given, course.given_form, cls.most_rows)
-        labelled = course.target_form.library != "numpy" or course.target_form.axes
-        if (
-            rows is None
-            or len(rows) != len(targets)
-            or (labelled and (len(rows) > 1 or course.is_block(given, target)))
-        ):
+        if rows is None or len(rows) != len(targets):
             return None
+        form = course.target_form
+        if (form.library != "numpy" or form.axes) and course.is_block(given, target):
+            return None  # A block's result, and the forecast after it, take their labels from it.
         return rows, targets
 
     def take(self, estimator: Any, given: Any, target: Any, weight: Any) -> Any:
@@ -130,7 +129,7 @@ class Lesson(Intake):
             return start
         learnt = max(stepper.steps - max(start.position, start.pupils[0].trained.recipe.washout), 0)
         parts = start.pupils, tutor.works, stepper.units.reshape(len(start.pupils), 1, 1, -1), stepper.latest.copy()
-        forced = learnt and getattr(self.readouts[0], "force", False)
+        forced = learnt and self.readouts[0].force
         pupils = tuple(
             replace(pupil, rule=pupil.rule.closed(work), states=at, clean_states=at, output=own if forced else None)
             for pupil, work, at, own in zip(*parts, strict=True)
@@ -149,10 +148,8 @@ class Backlog(Intake):
         super().__init__(course, readouts)
         self._given = course.given_form.channels if course.given_form else 0
         width = self._given + course.target_form.channels + 1
-        self._rows, self._count = (
-            np.empty((max(self.most_rows, min(_BACKLOG_ROWS, _BACKLOG_VALUES // width)), width)),
-            0,
-        )
+        self._rows = np.empty((max(self.most_rows, min(_BACKLOG_ROWS, _BACKLOG_VALUES // width)), width))
+        self._count = 0
 
     @staticmethod
     def suits(course: Course) -> bool:
@@ -188,7 +185,7 @@ class Backlog(Intake):
 
 
 def _weights(weight: Any, count: int) -> Any:
-    """None unless there is a plain, positive weight for each row."""
+    """None unless there is a plain weight for each row, and none is negative."""
     if weight is None:
         return 1.0
     weights = plain_floats(weight)

@@ -10,12 +10,12 @@ from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import check_count, check_flag
 from millpond.descriptions.recipe import Recipe, conventional
 from millpond.engine.record import Record
+from millpond.estimators.adjustable import Adjustable
 from millpond.estimators.course import Course, Piece
 from millpond.estimators.dynamics import Dynamics, Origins
 from millpond.estimators.forecast_stream import ForecastStream
 from millpond.estimators.frames import IndexEnd
 from millpond.estimators.framing import Series
-from millpond.estimators.incremental import Incremental
 from millpond.estimators.inputs import Data, read
 from millpond.estimators.intake import NOTHING
 from millpond.estimators.parameters import parameter_names, read_parameters
@@ -30,7 +30,7 @@ _LEAST_STEPS_TO_FRAME = 3
 _ROWS_TO_SHOW_A_STEP = 3  # An index of fewer may not say how it goes on, so the earlier one is continued.
 
 
-class LiveForecaster(Incremental):
+class LiveForecaster(Adjustable):
     stride: int
     patches: Any
 

@@ -9,8 +9,8 @@ from millpond.arrays import Floats
 from millpond.descriptions.options import check_flag, is_auto
 from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record, joined
+from millpond.estimators.adjustable import Adjustable
 from millpond.estimators.course import Course, Piece
-from millpond.estimators.incremental import Incremental
 from millpond.estimators.inputs import Data, read
 from millpond.estimators.mapping import Mapping, fed_back, row_weights
 from millpond.estimators.samples import as_block, blocked, is_sample, shape_of
@@ -21,7 +21,7 @@ from millpond.training.starter import with_starter
 from millpond.training.task import Task
 
 
-class LiveRegressor(Incremental):
+class LiveRegressor(Adjustable):
     def _starts_softly(self, recipe: Recipe) -> bool:
         raise NotImplementedError
 
@@ -48,7 +48,7 @@ class LiveRegressor(Incremental):
             else:
                 raise ValueError("A saved fit does not hold its last state. Step a stream through the latest rows.")
             own = [pupil.output for pupil in course.pupils if pupil.output is not None]
-            stream._start_at([each[-1] for each in states], own or np.nan_to_num(course.last), course.position)  # type: ignore[arg-type]
+            stream._start_at([each[-1] for each in states], own or np.nan_to_num(course.last), course.position)
         return stream
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, new_sequence: bool = False) -> Self:

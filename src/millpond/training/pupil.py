@@ -77,10 +77,8 @@ class Pupil:
             initial[0], clean[0] = self.states[-1], self.clean_states[-1]
         if not len(record):
             return replace(self, states=initial, clean_states=clean, output=None)
-        regression = replace(
-            task.regression(self.trained.recipe, circuit, labels), initial=initial, final=initial.copy()
-        )
-        output = None
+        final, output = initial.copy(), None
+        regression = replace(task.regression(self.trained.recipe, circuit, labels), initial=initial, final=final)
         if not isinstance(readout, OnlineReadout):
             rule = self.rule.after(regression, jobs)
         else:
@@ -94,8 +92,8 @@ class Pupil:
             if not largest < (LARGEST**2 if readout.rule == "lms" else np.inf):
                 raise DivergenceError(_DIVERGED[readout.rule])
             rule = rule.closed(work)
-        ends = regression.final if regression.noise is None else runs.last_states(circuit, record, jobs, initial=clean)
-        return replace(self, rule=rule, states=regression.final, clean_states=ends, output=output)
+        ends = final if regression.noise is None else runs.last_states(circuit, record, jobs, initial=clean)
+        return replace(self, rule=rule, states=final, clean_states=ends, output=output)
 
     def solved(self, readout: Readout, jobs: int) -> Trained:
         """The network with the best readout for the rows so far."""
@@ -134,7 +132,7 @@ def _activate(circuit: Circuit, outputs: Floats) -> None:
     elif not is_identity(activation):
         tiles = np.resize(outputs, padded(outputs.size))
         activate_tiles(CODES[activation], tiles)
-        outputs.flat = tiles[: outputs.size]
+        outputs[:] = tiles[: outputs.size].reshape(outputs.shape)
 
 
 def _learn_in_turn(regression: Regression, work: Work, outputs: Floats) -> None:

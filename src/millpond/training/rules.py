@@ -41,12 +41,14 @@ class Work(NamedTuple):
         values, batch = (
             aligned_zeros(math.prod(own), float).reshape(own) for own in (shape, (_BATCH, 5 * padded(columns) + TILE))
         )
-        return cls(values, np.zeros((0, 0)), np.zeros(0), batch, np.array([*settings_of(readout), size, *range(TILE)]))
+        return cls(
+            values, np.zeros((0, 0)), np.zeros(0), batch, np.array([*settings_of(readout), size, *range(TILE)], float)
+        )
 
 
 def settings_of(readout: OnlineReadout) -> list[float]:
-    options = readout.forgetting, readout.ridge, readout.learning_rate, readout.normalized, readout.intercept
-    return [float(option) for option in options]
+    """The first of a `Work`'s settings, which may change between samples."""
+    return [readout.forgetting, readout.ridge, readout.learning_rate, readout.normalized, bool(readout.intercept)]
 
 
 @storable
@@ -91,7 +93,7 @@ class RecursiveLeastSquares:
     def empty(cls, size: int, outputs: int, readout: OnlineReadout) -> "RecursiveLeastSquares":
         require_memory(40.0 * size**2, f"Recursive least squares on {size:,} features", "Use fewer units, or LMS.")
         ridge = check_number("The ridge of an OnlineReadout", readout.ridge, above=True)
-        pivots = np.where(np.arange(size) < readout.intercept, 0.0, ridge)
+        pivots = np.where(np.arange(size) < bool(readout.intercept), 0.0, ridge)
         return cls(np.zeros((1, size, size + outputs)), pivots[None], np.array([ridge]))
 
     @property
