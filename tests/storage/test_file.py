@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import cases
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.numpy
 from cases import layer, waves
@@ -55,6 +56,12 @@ def test_plain_values_come_back_as_they_were(path):
     again = file.read(path, "model", None, dict)
     assert_equal(again, values)
     assert np.isfortran(again["arrays"][0])
+
+
+def test_pandas_labels_come_back_as_they_were(path):
+    labels = [*pd.cut([0.5, 1.5], 2), *pd.period_range("2020-01", periods=2, freq="Q")]
+    file.write(labels, path, "model")
+    assert file.read(path, "model", None, list) == labels
 
 
 def test_the_safetensors_library_reads_the_arrays_and_the_checksum_is_as_documented(path):

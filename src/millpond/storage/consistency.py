@@ -182,9 +182,9 @@ def _axes(axes: Any) -> Conditions:
 
 @_rule("IndexEnd")
 def _index_end(end: Any) -> Conditions:
-    real = int | float
-    kinds = {"number": (real, real), "period": (int, str)} | dict.fromkeys(("date", "duration", "calendar"), (str, str))
-    yield all(map(isinstance, (end.last, end.step), kinds[end.kind])) and _labels([end.name])
+    last, step = {"number": (int | float, int | float), "period": (int, str)}.get(end.kind, (str, str))
+    yield end.kind in ("number", "period", "date", "duration", "calendar") and _labels([end.name])
+    yield isinstance(end.last, last) and isinstance(end.step, step)  # type: ignore[arg-type]
     yield end.kind not in ("date", "duration") or end.unit in _TIME_UNITS
 
 

@@ -52,13 +52,15 @@ def read(path: str | os.PathLike[str], kind: str, functions: Functions | None, f
                 raise ValueError(f"its kind is {document['kind']!r}")
             return finish(Decoder(arrays, functions or {}).decode(document["content"]))
         except MemoryError as error:
-            reason = error if isinstance(error, TooLargeError) else "it does not fit in memory"
-            raise TooLargeError(f"{refusal}: {reason}.") from None
+            reason = str(error) if isinstance(error, TooLargeError) else "it does not fit in memory"
+            raise TooLargeError(f"{refusal}: {reason.rstrip('.')}.") from None
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         except Exception as error:  # Whatever the content makes a constructor or a rule raise.
-            reason = error if isinstance(error, ValueError) else f"its content is malformed ({error})"
-            raise ModelFileError(f"{refusal}: {str(reason)[:300].rstrip('.')}.") from error
+            reason = (
+                str(error) if isinstance(error, ValueError | ImportError) else f"its content is malformed ({error})"
+            )
+            raise ModelFileError(f"{refusal}: {reason[:300].rstrip('.')}.") from error
 
 
 def _savable(model: Any) -> Any:

@@ -35,6 +35,11 @@ _SPELT: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "uuid": (uuid.UUID, str, uuid.UUID),
     "range": (range, lambda v: [v.start, v.stop, v.step], lambda v: range(*v)),
 }
+# pandas labels, such as `cut` gives, each with the arguments that rebuild it.
+_PANDAS: dict[str, Callable[[Any], dict[str, Any]]] = {
+    "Interval": lambda v: {"left": v.left, "right": v.right, "closed": v.closed},
+    "Period": lambda v: {"ordinal": v.ordinal, "freq": v.freqstr},
+}
 _LABELS = {"O": object, "U": str, "S": bytes}
 
 
@@ -100,11 +105,13 @@ class Encoder:
         for name, (cls, spell, _) in _SPELT.items():
             if isinstance(value, cls):
                 return name, spell(value)
+        if type(value).__module__.startswith("pandas") and (name := type(value).__name__) in _PANDAS:
+            return "pandas", self.encode([name, _PANDAS[name](value)])
         if isinstance(value, np.random.Generator | np.random.RandomState):
             return "value", None  # The fitted settings hold the seed that it gave.
         if callable(value):
             return "function", self._name(value)
-        raise TypeError(f"A model file cannot hold {value!r}, of type {type(value).__name__}.")
+        raise TypeError(f"A model file cannot hold {value!r:.80}, of type {type(value).__name__}.")
 
     def _describe_object(self, value: Any) -> list[Any]:
         fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
@@ -170,6 +177,8 @@ class Decoder:
                 return _labels(items, shape, letter)
             case "sparse", list():
                 return _sparse(*content)
+            case "pandas", [str(name), dict(arguments)] if name in _PANDAS:
+                return getattr(importlib.import_module("pandas"), name)(**arguments)
             case "function", str():
                 return self._function(content)
             case _, str() | list() if kind in _SPELT:
