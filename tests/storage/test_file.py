@@ -17,7 +17,7 @@ from safetensors.numpy import load_file
 from scipy import sparse
 
 from millpond import Choice, ESNForecaster, ModelFileError, Range, Search, Validation, federated, load, save
-from millpond.storage import file
+from millpond.storage import container, file
 
 
 @pytest.fixture
@@ -66,9 +66,17 @@ def test_pandas_labels_come_back_as_they_were(path):
 
 def test_the_safetensors_library_reads_the_arrays_and_the_checksum_is_as_documented(path):
     assert any(np.array_equal(each, load(path).model_.members[0].weights) for each in load_file(path).values())
-    with safetensors.safe_open(path, "numpy") as opened:
-        digest = opened.metadata()["millpond"][:64]
-    assert hashlib.sha256(path.read_bytes().replace(digest.encode(), b"")).hexdigest() == digest
+    assert load_file(path)["sha256"].tobytes() == hashlib.sha256(path.read_bytes()[:-32]).digest()
+
+
+def test_an_array_that_changes_during_a_save_does_not_spoil_the_checksum(path):
+    array = np.zeros(100_000)
+    with path.open("wb") as opened:
+        for piece in container.pack("text", {"0": array}):
+            array += 1
+            opened.write(piece)
+    with path.open("rb") as opened:
+        assert np.ptp(container.unpack(opened)[1]["0"]) > 0
 
 
 def test_a_graph_is_saved_as_the_matrix_that_it_stands_for(path):

@@ -26,10 +26,10 @@ for path in sys.argv[1:]:
 def sparse_file(path, declared, size, header_size=256):
     """A file of `size` bytes after its header, which tells of an array of `declared` bytes."""
     array = {"dtype": "U8", "shape": [declared], "data_offsets": [0, declared]}
-    header = json.dumps({"__metadata__": {"millpond": "0" * 64}, "0": array}, separators=(",", ":"))
+    header = json.dumps({"__metadata__": {"millpond": ""}, "0": array, "sha256": {}}, separators=(",", ":"))
     with path.open("wb") as opened:
         opened.write(header_size.to_bytes(8, "little") + header.encode().ljust(256))
-        opened.truncate(8 + header_size + size)
+        opened.truncate(8 + header_size + size + 32)
     return path
 
 

@@ -6,12 +6,12 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 
-def write_atomically(files: Mapping[Any, Sequence[bytes | memoryview]]) -> None:
+def write_atomically(files: Mapping[Any, Iterable[bytes]]) -> None:
     """Write each path's pieces beside it, and replace none of the paths until all are on the disk."""
     drafts: dict[Any, Path] = {}
     try:
@@ -41,7 +41,7 @@ def _is_replaceable(path: Any) -> bool:
         return True
 
 
-def _write_draft(draft: Path, target: Path, pieces: Sequence[bytes | memoryview]) -> None:
+def _write_draft(draft: Path, target: Path, pieces: Iterable[bytes]) -> None:
     replaces = target.exists()
     if replaces and not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))

@@ -184,7 +184,7 @@ def _axes(axes: Any) -> Conditions:
 def _index_end(end: Any) -> Conditions:
     last, step = {"number": (int | float, int | float), "period": (int, str)}.get(end.kind, (str, str))
     yield end.kind in ("number", "period", "date", "duration", "calendar") and _labels([end.name])
-    yield isinstance(end.last, last) and isinstance(end.step, step)  # type: ignore[arg-type]
+    yield isinstance(end.last, last) and isinstance(end.step, step)
     yield end.kind not in ("date", "duration") or end.unit in _TIME_UNITS
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from millpond.errors import ModelFileError, TooLargeError
@@ -16,7 +16,7 @@ VERSION = 1
 Functions = Mapping[str, Callable[..., Any]]
 
 
-def _pieces(value: Any, kind: str) -> tuple[list[bytes | memoryview], set[str]]:
+def _pieces(value: Any, kind: str) -> tuple[Iterator[bytes], set[str]]:
     """The file's bytes, and the functions that loading it will need."""
     encoder = Encoder()
     document = {"kind": kind, "version": VERSION, "content": encoder.encode(value)}
