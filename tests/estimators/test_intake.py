@@ -132,12 +132,15 @@ def test_options_are_watched_between_samples():
         block.readout.forgetting = samples.readout.forgetting = forgetting
         block.partial_fit(pd.DataFrame(X[[row]]), Y[[row]])
         samples.partial_fit(X[row], Y[row])
-    for owner, name in ((samples.reservoir, "leak_rate"), (samples, "washout")):
-        old = getattr(owner, name)
-        setattr(owner, name, np.ones(20))
+    for name, change in (
+        ("reservoir__leak_rate", lambda model: model.set_params(reservoir__leak_rate=0.1)),
+        ("washout", lambda model: setattr(model, "washout", 5)),
+        ("readout__ridge", lambda model: setattr(model.readout, "ridge", np.ones(2))),
+    ):
+        model = started(RLS).partial_fit(X[300], Y[300])
+        change(model)
         with pytest.raises(NotFittedError, match=name):
-            samples.learn(X[0], Y[0])
-        setattr(owner, name, old)
+            model.learn(X[0], Y[0])
     assert_allclose(samples.coef_, block.coef_, atol=1e-12)
 
 

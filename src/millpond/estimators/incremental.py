@@ -82,6 +82,20 @@ class Incremental(TunedEstimator):
     ensemble: int
     n_jobs: int | None
     device: str
+    _intake: Any = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._doubt_options()
+        super().__setattr__(name, value)
+
+    def set_params(self, **params: Any) -> Self:
+        self._doubt_options()
+        return super().set_params(**params)
+
+    def _doubt_options(self) -> None:
+        """Comparing all the options at each sample would add a fifth to its cost, so an intake is told of changes."""
+        if self._intake:
+            self._intake.noted = None
 
     def _enrol(self, piece: Piece, recipe: Recipe, settled: bool) -> tuple[Task, Recipe, Any]:
         """The task of a first piece, the recipe for it, and `model_` without members."""
@@ -143,7 +157,7 @@ class Incremental(TunedEstimator):
 
     @_UnlessSet
     def course_(self) -> Course:
-        if "_intake" not in vars(self):
+        if not self._intake:
             raise AttributeError("course_")
         with self._intake.lock:
             return self._intake.course(self)
@@ -153,7 +167,7 @@ class Incremental(TunedEstimator):
         if not self._in_pieces:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet; call fit first.")
         attributes = self.__dict__
-        with attributes["_intake"].lock if "_intake" in attributes else contextlib.nullcontext():
+        with self._intake.lock if self._intake else contextlib.nullcontext():
             course = self.course_
             pairs = zip(course.pupils, self._readouts(course), strict=True)
             members = tuple(pupil.solved(readout, count_jobs(self.n_jobs)) for pupil, readout in pairs)
@@ -243,27 +257,29 @@ class Incremental(TunedEstimator):
 
     def _take(self, given: Any, target: Any, weight: Any, predicting: bool) -> Any:
         """The quick way for plain samples that go on from the last. None if they need `_learn`."""
-        attributes = self.__dict__
-        intake = attributes.get("_intake")
-        if intake is None or not intake.is_current(attributes):
-            intake = self._renew_intake(given, target)
-        if intake is None or predicting > intake.predicts:
+        intake = self._intake
+        try:
+            current = intake and intake.watched == intake.noted
+        except ValueError:  # An option has become an array.
+            current = False
+        if not (current or (intake := self._renew_intake(given, target))) or predicting > intake.predicts:
             return None
         with intake.lock:
-            if (outputs := intake.take(self, given, target, weight)) is not None and "model_" in attributes:
-                del attributes["model_"]
+            outputs = intake.take(self, given, target, weight)
+            if "model_" in self.__dict__ and outputs is not None:
+                del self.model_
         return outputs
 
     def _renew_intake(self, given: Any, target: Any) -> Intake | None:
-        intake = vars(self).get("_intake")
+        intake = self._intake
         course = intake.start if intake else vars(self).get("course_")
         kind = type(intake) if intake else intake_for(course, given, target)
         if kind is None or course is None or self.device != "cpu":
             return None
         readouts = self._readouts(course)
         intake = intake or kind(course, readouts)
-        intake.watch({name: getattr(self, name) for name in _option_names(type(self).__init__)}, readouts)
-        self._intake = intake
+        intake.watch(self._option("readout"), readouts)
+        self.__dict__["_intake"] = intake
         self.__dict__.pop("course_", None)
         return intake
 

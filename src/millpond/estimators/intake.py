@@ -3,7 +3,6 @@
 An intake takes only what is sure to be sound. It leaves all else untouched, for the general path to learn or refuse.
 """
 
-import operator
 import threading
 from dataclasses import replace
 from typing import Any
@@ -12,7 +11,6 @@ import numpy as np
 
 from millpond.arrays import Floats
 from millpond.descriptions.online import OnlineReadout
-from millpond.descriptions.options import Description, rewritten
 from millpond.descriptions.readout import Readout
 from millpond.estimators.course import Course
 from millpond.estimators.samples import emitter, plain_floats, plain_rows
@@ -31,30 +29,14 @@ class Intake:
 
     most_rows = 1  # In one call.
     predicts = False
+    noted: dict[str, Any] | None = None  # Unless it equals `watched`, the estimator's options must be checked again.
 
     def __init__(self, course: Course, readouts: list[Any]) -> None:
         self.start, self.readouts, self.lock = course, readouts, threading.RLock()
 
-    def watch(self, options: dict[str, Any], readouts: list[Readout]) -> None:
-        """Note the estimator's options, for which `readouts` hold."""
-        self.readouts, self._own = readouts, operator.itemgetter(*options)
-        self._nested: list[Any] = []  # The descriptions' and lists' own contents, which change with them.
-
-        def note(_: str, node: Any) -> Any:
-            if isinstance(node, Description | list):
-                self._nested.append(vars(node) if isinstance(node, Description) else node)
-            return node
-
-        for name in options.keys() - {"search"}:
-            rewritten(options[name], note)
-        self._noted = self._own(options), [each.copy() for each in self._nested]
-
-    def is_current(self, attributes: dict[str, Any]) -> bool:
-        """Whether the options among the estimator's attributes are as they were noted."""
-        try:
-            return (self._own(attributes), self._nested) == self._noted
-        except ValueError:  # An array was replaced.
-            return False
+    def watch(self, readout: Readout, readouts: list[Any]) -> None:
+        """Note the estimator's `readout`, under which the pupils' `readouts` hold."""
+        self.readouts, self.watched, self.noted = readouts, vars(readout), vars(readout).copy()
 
     @classmethod
     def rows_in(cls, course: Course, given: Any, target: Any) -> tuple[Floats, Floats] | None:
@@ -109,10 +91,10 @@ class Lesson(Intake):
         trained = course.pupils[0].trained
         return not trained.recipe.noise and is_identity(trained.circuit.output_activation)
 
-    def watch(self, options: dict[str, Any], readouts: list[Any]) -> None:
-        super().watch(options, readouts)
-        for work, readout in zip(self._tutor.works, readouts, strict=True):
-            settings = settings_of(readout)
+    def watch(self, readout: Readout, readouts: list[Any]) -> None:
+        super().watch(readout, readouts)
+        for work, own in zip(self._tutor.works, readouts, strict=True):
+            settings = settings_of(own)
             work.settings[: len(settings)] = settings
 
     def take(self, estimator: Any, given: Any, target: Any, weight: Any) -> Any:
