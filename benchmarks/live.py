@@ -92,9 +92,9 @@ def measure(library, units, forgetting):
             learn_sample(row, target)
 
     figures = {"step": best_time(step_all, 0.5, 20)[0] / ROWS * 1e6}
-    figures["rls_block"] = best_time(lambda: learn_block(X, y), 1.0)[0] / ROWS * 1e6
+    figures["rls_block"] = best_time(lambda: learn_block(X, y), 0.5, 50)[0] / ROWS * 1e6
     figures["rmse"] = float(np.sqrt(np.mean((predict(X) - y)[200:] ** 2)))
-    return figures | {"rls_sample": best_time(learn_samples, 0.3)[0] / SAMPLES * 1e6}
+    return figures | {"rls_sample": best_time(learn_samples, 0.3, 50)[0] / SAMPLES * 1e6}
 
 
 def endurance(way, blocks=100, rows=100_000, forgetting=0.999):

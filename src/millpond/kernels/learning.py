@@ -13,9 +13,9 @@ from millpond.kernels.addresses import rebuilder
 from millpond.kernels.compiling import compiled_in_place, inlined
 from millpond.kernels.objects import numbers_in
 from millpond.kernels.stepping import SHARED, STEPS, commit, shared_arrays
-from millpond.kernels.tiles import TILE, if_below, load, pointer, store, total, zeros
+from millpond.kernels.tiles import TILE, load, pointer, store, total, zeros
 
-FORGETTING, RIDGE, RATE, NORMALIZED, INTERCEPT, SIZE = range(6)  # The settings; then 0, 1, ... for a tile.
+FORGETTING, RIDGE, RATE, NORMALIZED, INTERCEPT, SIZE = range(6)  # The settings.
 VARIANCE, DECAY = -2, -1  # The last columns of a row in the batch. The variance is one over its weight.
 _TINY = 1e-300
 UNLEARNT = -1.0  # The weight of a row that is only predicted.
@@ -41,42 +41,51 @@ def _rotated(line: Any, turn: Any, new: Any, guess: Any) -> tuple[Any, Any]:
 
 
 @inlined
+def _down_panel(panel: Any, pivots: Any, row: Any, notes: Any, turns: Any, first: int, start: int, size: int) -> Any:
+    """Fold a row's tile into the panel that begins at column `start`, and return the guess at it.
+
+    `turns` holds the rotations that earlier panels found, and receives this one's. What lands on and below the
+    diagonal means nothing, and no other column reads it.
+    """
+    new, guess = load(row, start), zeros(row)
+    for i in range(first, min(start, size)):
+        new, guess = _rotated(pointer(panel, i * TILE), pointer(turns, 3 * i), new, guess)
+    store(row, start, new)
+    value, variance, decay = row[max(first, start)], notes[VARIANCE], notes[DECAY]
+    for i in range(max(first, start), min(start + TILE, size)):
+        line, turn, kept = pointer(panel, i * TILE), pointer(turns, 3 * i), decay * pivots[i]
+        # Nothing that the next line waits for passes through a division, or through the store below.
+        following, gain = row[i + 1] - value * line[i + 1 - start], value / variance
+        pivots[i] = pivot = kept + gain * value
+        turn[0], turn[1], turn[2] = value, 1.0, 0.0
+        if pivot > _TINY:
+            share = 1 / pivot
+            turn[1], turn[2], variance = kept * share, gain * share, variance + value * value / kept
+        new, guess = _rotated(line, turn, new, guess)
+        store(row, start, new)
+        value = following
+    notes[VARIANCE] = variance
+    return guess
+
+
+@inlined
 def _rotate_in(work: Any, group: int, count: int, first: int) -> None:
     """Fold `count` rows of the batch, which are zero before column `first`, into a factor (Gentleman 1973).
 
     Eliminating a row is also the forward substitution that predicts it, so one pass over the triangle does both.
     The pass goes down one panel of columns after another, so that the row's tile stays in registers.
     """
-    factors, all_pivots, penalties, batch, settings = work
-    size, panels, stride = factors.shape[1], len(factors) // len(penalties), batch.shape[1]
-    pivots, places, width = pointer(all_pivots, group * size), load(pointer(settings, SIZE + 1), 0), panels * TILE
+    factors, pivots, penalties, batch, _ = work
+    size, width, stride = factors.shape[1], len(factors) // len(penalties) * TILE, batch.shape[1]
     for start in range(first - first % TILE, width, TILE):
-        panel = pointer(factors, (group * width + start) * size)
+        panel, own = pointer(factors, (group * width + start) * size), pointer(pivots, group * size)
         for t in range(count):
             row = pointer(batch, t * stride)
-            turns, new, guess = pointer(row, 2 * width), load(row, start), zeros(row)
-            if start + TILE <= size:  # The guess matters only where there are targets.
-                for i in range(first, start):
-                    new = _rotated(pointer(panel, i * TILE), pointer(turns, 3 * i), new, guess)[0]
-            else:
-                for i in range(first, min(start, size)):
-                    new, guess = _rotated(pointer(panel, i * TILE), pointer(turns, 3 * i), new, guess)
-            store(row, start, new)
-            value, variance, decay = row[max(first, start)], row[stride + VARIANCE], row[stride + DECAY]
-            for i in range(max(first, start), min(start + TILE, size)):
-                line, turn, kept = pointer(panel, i * TILE), pointer(turns, 3 * i), decay * pivots[i]
-                # Nothing that the next line waits for passes through a division, or through the store below.
-                following, gain = row[i + 1] - value * line[i + 1 - start], value / variance
-                pivots[i] = pivot = kept + gain * value
-                turn[0], turn[1], turn[2] = value, 1.0, 0.0
-                if pivot > _TINY:
-                    share = 1 / pivot
-                    turn[1], turn[2], variance = kept * share, gain * share, variance + value * value / kept
-                new, guess = _rotated(line, turn, if_below(places, i + 1 - start, 0.0, new), guess)
-                store(row, start, new)
-                value = following
-            row[stride + VARIANCE] = variance
-            store(row, width + start, guess)
+            notes, turns = pointer(row, stride), pointer(row, 2 * width)
+            if start + TILE > size:
+                store(row, width + start, _down_panel(panel, own, row, notes, turns, first, start, size))
+            else:  # There are no targets to guess, and the compiler drops that work.
+                _down_panel(panel, own, row, notes, turns, first, start, size)
 
 
 @inlined

@@ -21,7 +21,7 @@ from millpond.kernels.learning import LARGEST, UNLEARNT, activate_tiles, learn_r
 from millpond.network import NOWHERE, Circuit, is_identity
 from millpond.runtime.memory import require_memory
 from millpond.runtime.progress import checkpoint
-from millpond.runtime.threads import solver_threads
+from millpond.runtime.threads import blas_threads, solver_threads
 from millpond.storage.tree import storable
 from millpond.training.fitting import choose_washout, solve_networks
 from millpond.training.rows import TOO_MANY_FEATURES, UNUSED, Regression, RowBlock
@@ -107,7 +107,8 @@ class Pupil:
                 weights = solve_networks(circuit, sums.statistics, readout.ridge, bool(readout.intercept))
         else:
             weights = np.zeros(circuit.readout_shape)
-            weights[0, :, -self.rule.shape[1] :] = self.rule.weights
+            with blas_threads(1):  # Waking more would take longer, and they would spin through the next samples.
+                weights[0, :, -self.rule.shape[1] :] = self.rule.weights
         return replace(self.trained, weights=weights, recipe=recipe)
 
     def with_weights(self, weights: Floats) -> "Pupil":

@@ -41,9 +41,7 @@ class Work(NamedTuple):
         values, batch = (
             aligned_zeros(math.prod(own), float).reshape(own) for own in (shape, (_BATCH, 5 * padded(columns) + TILE))
         )
-        return cls(
-            values, np.zeros((0, 0)), np.zeros(0), batch, np.array([*settings_of(readout), size, *range(TILE)], float)
-        )
+        return cls(values, np.zeros((0, 0)), np.zeros(0), batch, np.array([*settings_of(readout), size], float))
 
 
 def settings_of(readout: OnlineReadout) -> list[float]:
@@ -132,7 +130,7 @@ class RecursiveLeastSquares:
         factors = np.zeros(self.factors.shape)
         for panel, columns in _panels(work, factors):
             columns[:] = panel
-        return RecursiveLeastSquares(factors, work.pivots.copy(), work.penalties.copy())
+        return RecursiveLeastSquares(np.triu(factors, 1), work.pivots.copy(), work.penalties.copy())
 
 
 def _panels(work: Work, factors: Floats) -> Iterator[tuple[Floats, Floats]]:
