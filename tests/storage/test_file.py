@@ -16,7 +16,18 @@ from numpy.testing import assert_array_equal, assert_equal
 from safetensors.numpy import load_file
 from scipy import sparse
 
-from millpond import Choice, ESNForecaster, ModelFileError, Range, Search, Validation, federated, load, save
+from millpond import (
+    Choice,
+    ESNForecaster,
+    ModelFileError,
+    OnlineReadout,
+    Range,
+    Search,
+    Validation,
+    federated,
+    load,
+    save,
+)
 from millpond.storage import container, file
 
 
@@ -36,6 +47,14 @@ def test_a_searched_model_keeps_its_options_trials_and_state(path):
     assert_array_equal(again.forecast(9), model.forecast(9))
     assert_array_equal(ESNForecaster(**again.best_params_).fit(waves()).forecast(9), model.forecast(9))
     assert file.dump(again) == path.read_bytes()
+
+
+def test_the_function_saves_samples_that_were_just_learnt(path):
+    model = cases.forecaster(readout=OnlineReadout()).fit(waves(300))
+    for row in waves(5, seed=1):
+        model.partial_fit(row)
+    save(model, path)
+    assert_array_equal(load(path).forecast(5), model.forecast(5))
 
 
 def test_plain_values_come_back_as_they_were(path):

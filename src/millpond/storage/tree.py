@@ -114,7 +114,7 @@ class Encoder:
         raise TypeError(f"A model file cannot hold {value!r:.80}, of type {type(value).__name__}.")
 
     def _describe_object(self, value: Any) -> list[Any]:
-        fitted = {name: item for name, item in vars(value).items() if _is_fitted_name(name)}
+        fitted = {name: item for name, item in (value.__getstate__() or {}).items() if _is_fitted_name(name)}
         if dataclasses.is_dataclass(value):
             options = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
         else:
