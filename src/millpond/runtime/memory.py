@@ -11,7 +11,7 @@ from millpond.errors import TooLargeError
 
 _ALWAYS_FITS = 2**26
 # Threads' stacks and heaps and the BLAS's buffers take addresses too, and the BLAS aborts if it gets none.
-_SPARE_ADDRESSES = 2**29
+_SPARE_ADDRESSES = 2**28
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For cgroups v2 and v1: the limit, the usage, and the prefix of the counts that include subgroups.
 _CONTROLLERS = {
