@@ -20,7 +20,7 @@ from millpond.training.trained import Trained
 _TRIAL_STARTS = 24
 _TRAINING_ROWS = 3000
 _NEGLIGIBLE = 0.02  # An error, in standard deviations.
-_RIDGES_PER_ROW = (1e-1, 1e-3, 1e-5)
+_RIDGES_PER_ROW = (1e-1, 1e-3, 1e-5, 1e-7, 1e-9, 1e-11, 1e-13)
 
 
 def _cold_starts(record: Record, length: int, count: int, seed: int) -> Record:
@@ -66,5 +66,6 @@ def with_starter(task: Task, trained: Trained, jobs: int) -> Trained:
         )
     own = _errors_by_step(task, trained, readouts, trials, jobs)[:, :steps]
     best = int(np.argmin(own.sum(axis=1)))
-    steps = int(np.flatnonzero(errors[:steps] > own[best]).max(initial=-1)) + 1
+    # Hand over where the main readout gains most over all the steps that are left.
+    steps = int(np.argmax(np.append(np.cumsum((own[best] - errors[:steps])[::-1])[::-1], 0)))
     return replace(trained, starter=readouts[best], starter_steps=steps) if steps else trained
