@@ -132,3 +132,12 @@ def test_noise_is_gaussian_and_keyed_by_seed_sequence_row_and_column():
     part = record.excerpt(np.array([20_005]), np.array([20_015]))
     assert_array_equal(noise.added(part.given[:, 1:], part.keys(np.arange(10)), 1), whole[20_005:20_015, 1:])
     assert (Noise(noise.sizes, seed=1).added(record.given[:10], record.keys(np.arange(10)), 0) != whole[:10]).all()
+
+
+def test_many_sequences_are_run_a_few_at_a_time(monkeypatch):
+    record = Record.of([waves(length, seed=length) for length in (5, 1, 9, 30, 2, 2, 7)])
+    circuit = circuit_for(layer(), record)
+    expected, ends = runs.features(circuit, record), runs.last_states(circuit, record)
+    monkeypatch.setattr(sweep, "_VALUES_AT_ONCE", 2 * circuit.units)
+    assert_array_equal(runs.features(circuit, record), expected)
+    assert_array_equal(runs.last_states(circuit, record), ends)

@@ -21,6 +21,7 @@ from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
 from millpond.kernels import loop
 from millpond.network import Circuit
+from millpond.runtime.device import current_device
 from millpond.runtime.progress import checkpoint
 from millpond.runtime.threads import blas_threads, in_threads
 
@@ -80,13 +81,24 @@ class Share:
 
         From row `at` on, `into` receives the outputs if there are `readouts`, and otherwise the features.
         """
-        record, bounds, is_ahead = self.record, self.record.bounds, self.runner.products is Products.AHEAD
-        if is_ahead and stop - start > dense.ROWS_AHEAD:
-            for low, high in pairwise([*range(start, stop, dense.ROWS_AHEAD), stop]):
-                self.advance(low, high, readouts=readouts, into=into, at=at + low - start, column=column)
-            return
+        row = start
+        while row < stop:
+            checkpoint()
+            end = min(stop, self._reach(row))
+            self._run(row, end, readouts, into, at + row - start, column)
+            row = end
+
+    def _reach(self, start: int) -> int:
+        """How far one call of the kernel goes, so that the sequences' states and any projections stay in the cache."""
+        bounds, most = self.record.bounds, max(1, _VALUES_AT_ONCE // self.state.size)
+        many = len(bounds) > most + 1 and current_device() is None
+        stop = int(bounds[min(int(self.record.sequence_of(start)) + most, len(bounds) - 1) if many else -1])
+        return min(stop, start + dense.ROWS_AHEAD) if self.runner.products is Products.AHEAD else stop
+
+    def _run(self, start: int, stop: int, readouts: Floats | None, into: Floats | None, at: int, column: int) -> None:
+        record, bounds = self.record, self.record.bounds
         given, fed = self.inputs(start, stop)
-        if is_ahead:
+        if self.runner.products is Products.AHEAD:
             given = dense.with_projections(self.runner.circuit, given, fed)
         first, last = record.sequence_of(np.array([start, stop - 1])).tolist()
         edges = np.concatenate([[start], bounds[first + 1 : last + 1], [stop]]) - start

@@ -74,7 +74,7 @@ class Dynamics:
         tapes, given = self.framing.frame(series)
         record, last = self.framing.record(tapes, given), np.array([tape[-1] for tape in tapes])
         states = tuple(runs.last_states(member.circuit, record, jobs) for member in self.members)
-        if record.lengths.min() < self.members[0].recipe.washout:
+        if record.lengths.min() + 1 < self.members[0].recipe.washout:  # The forecast itself reads the last row.
             self._require_settled(record, states[0], last, np.array([rows[-1] for rows in given]), jobs)
         return states, last
 
@@ -130,13 +130,8 @@ class Dynamics:
             24.0 * count * steps * origins.last.shape[1], f"A forecast of {horizon:,} rows", "Shorten the horizon."
         )
         # A last step that reaches past the horizon is given the last covariates again.
-        future = [
-            np.pad(rows, ((0, steps * framing.stride - horizon), (0, 0)), "edge")
-            if rows.size
-            else np.zeros((steps * framing.stride, 0))
-            for rows in future
-        ]
-        given = np.concatenate([framing.given(*pair) for pair in zip(future, origins.parameters, strict=True)])
+        covariates = np.array(future)[:, np.minimum(np.arange(steps * framing.stride), horizon - 1)]
+        given = np.hstack([covariates.reshape(count * steps, -1), np.repeat(origins.parameters, steps, axis=0)])
         forecasts = []
         for member, states in zip(self.members, origins.states, strict=True):
             tape = np.empty((count, 1 + steps, origins.last.shape[1]))

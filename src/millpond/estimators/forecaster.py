@@ -179,4 +179,4 @@ class ESNForecaster(LiveForecaster):
     def _in_form(self, rows: Floats, data: Data) -> Any:
         """Predictions of the row after each of `data`, in its form."""
         rows = rows.astype(self.model_.members[0].circuit.dtype, copy=False)
-        return data.form.restore(np.split(rows, np.cumsum(data.lengths)[:-1]), list(map(one_row_on, data.indexes)))
+        return data.form.restore(data.split(rows), list(map(one_row_on, data.indexes)))

@@ -47,6 +47,8 @@ class Framing:
 
     def _steps(self, rows: Floats) -> Floats:
         """Whole steps, ending on the last row."""
+        if self.stride == 1:
+            return rows
         return rows[len(rows) % self.stride :].reshape(len(rows) // self.stride, self.stride * rows.shape[1])
 
     def tape(self, values: Floats) -> Floats:

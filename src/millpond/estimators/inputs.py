@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from millpond.arrays import Floats
 from millpond.engine.stored import PerThread
 from millpond.estimators import frames, sources
 from millpond.estimators.fields import Axes
-from millpond.estimators.values import as_numbers, check_values
+from millpond.estimators.values import CHECKED_AT_ONCE, as_numbers, check_values, is_usable
 from millpond.storage.tree import storable
 
 
@@ -31,14 +32,17 @@ class Form:
     def channels(self) -> int:
         return math.prod(self.row_shape)
 
+    def name_of(self, sequence: int, name: str) -> str:
+        return name if self.container == "single" else f"Sequence {sequence} of {name}"
+
     def restore(self, sequences: Sequence[Floats], indexes: Sequence[Any] | None = None) -> Any:
-        shaped = [sequence.reshape(len(sequence), *self.row_shape) for sequence in sequences]
+        shaped = [each if each.shape[1:] == self.row_shape else each.reshape(-1, *self.row_shape) for each in sequences]
         indexes = list(indexes or [None] * len(shaped))
         if self.axes is not None:
             return self.axes.build(shaped, indexes, self.container)
         if self.library != "numpy":
             shaped = frames.build(self.library, shaped, self.names or (), indexes)
-        return shaped[0] if self.container == "single" else np.stack(shaped) if self.container == "stack" else shaped
+        return shaped[0] if self.container == "single" else np.array(shaped) if self.container == "stack" else shaped
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,10 @@ class Data:
     @property
     def lengths(self) -> list[int]:
         return [len(sequence) for sequence in self.sequences]
+
+    def split(self, rows: Floats) -> list[Floats]:
+        """Rows laid end to end, cut as the sequences are."""
+        return [rows[start:stop] for start, stop in pairwise(accumulate(self.lengths, initial=0))]
 
     def like(self, fitted: Form, owner: str) -> "Data":
         """The data with the channels that `owner` was fitted on: by name where both have names."""
@@ -73,6 +81,17 @@ class Data:
                 f"{self.name} has {form.channels} features, but {owner} is expecting {fitted.channels} features as "
                 f"input. {hint}."
             )
+        return self
+
+    def require_numbers(self, may_miss: Any) -> "Data":
+        """Check the sequences in memory. Short ones are looked at together, and alone only to place a fault."""
+        numbered = [pair for pair in enumerate(self.sequences) if isinstance(pair[1], np.ndarray)]
+        count = max(1, CHECKED_AT_ONCE // (max(self.lengths) * self.form.channels))
+        for first in range(0, len(numbered), count):
+            batch = numbered[first : first + count]
+            if len(batch) == 1 or not is_usable(np.concatenate([rows for _, rows in batch])):
+                for index, rows in batch:
+                    check_values(rows, self.form.name_of(index, self.name), may_miss, self.form.names)
         return self
 
     def require_upright(self) -> "Data":
@@ -147,7 +166,7 @@ def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1, laz
     form = Form(container, arrays[0].shape[1:], opened[0].library, opened[0].names, opened[0].axes)
     sequences = []
     for index, (array, item) in enumerate(zip(arrays, opened, strict=True)):
-        where = name if container == "single" else f"Sequence {index} of {name}"
+        where = form.name_of(index, name)
         if not 1 <= array.ndim <= row_axes + 1:
             raise ValueError(
                 f"{where} has shape {array.shape}; expected (time, channels), or a list or stack of those."
@@ -166,7 +185,5 @@ def read(value: Any, name: str, *, may_miss: Any = False, row_axes: int = 1, laz
         rows = array.rows(functools.partial(_checked, where, may_miss)) if unread else array.reshape(len(array), -1)
         if own is not form:
             rows = Data(where, [rows], own, []).like(form, "the first sequence").sequences[0]
-        if not unread:
-            check_values(rows, where, may_miss, form.names)
         sequences.append(rows)
-    return Data(name, sequences, form, [item.index for item in opened])
+    return Data(name, sequences, form, [item.index for item in opened]).require_numbers(may_miss)

@@ -11,7 +11,6 @@ from millpond.estimators.dynamics import Dynamics
 from millpond.estimators.framing import Framing, Series
 from millpond.estimators.inputs import Data, Form, read
 from millpond.estimators.parameters import read_parameters
-from millpond.estimators.values import check_values
 
 
 def channel_numbers(option: str, channels: Any, form: Form) -> Ints:
@@ -76,6 +75,4 @@ def _read_channels(history: Any, name: str, fitted: Form, framing: Framing) -> D
         data = replace(data, sequences=sequences, form=replace(fitted, container=data.form.container, library=library))
     data = data.like(fitted, "ESNForecaster")
     unobserved = np.bincount(observed, minlength=framing.channels) == 0
-    for sequence in data.sequences:
-        check_values(sequence, name, unobserved, data.form.names)
-    return data
+    return data.require_numbers(unobserved)

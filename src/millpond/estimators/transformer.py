@@ -76,7 +76,7 @@ class ReservoirTransformer(TransformerMixin, Estimator):
         form = Form(data.form.container, states.shape[1:])
         if data.form.library in ("pandas", "polars"):
             form = replace(form, library=data.form.library, names=tuple(self.get_feature_names_out()))
-        return form.restore(np.split(states, record.bounds[1:-1]), data.indexes)
+        return form.restore(data.split(states), data.indexes)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         return np.array([f"state{index}" for index in range(self._fitted().circuit.features)], dtype=object)

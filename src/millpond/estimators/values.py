@@ -10,7 +10,7 @@ from millpond.estimators import sources
 from millpond.runtime.memory import require_memory
 
 LARGEST_VALUE = 1e150  # Squares of larger values overflow.
-_CHECKED_AT_ONCE = 2**20
+CHECKED_AT_ONCE = 2**20
 
 
 def as_numbers(value: Any, name: str) -> Floats:
@@ -31,14 +31,18 @@ def as_numbers(value: Any, name: str) -> Floats:
         raise kind(f"{name} must hold numbers: {error}") from None
 
 
+def is_usable(rows: Floats) -> bool:
+    return bool(rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE)
+
+
 def check_values(
     rows: Floats, where: str, may_miss: Any = False, names: Sequence[Any] | None = None, first_row: int = 0
 ) -> None:
     """Refuse the first value that is not a usable number. `may_miss` admits NaN, in all channels or in some."""
-    step = max(1, _CHECKED_AT_ONCE // rows.shape[1])
+    step = max(1, CHECKED_AT_ONCE // rows.shape[1])
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
-        if block.min() >= -LARGEST_VALUE and block.max() <= LARGEST_VALUE:
+        if is_usable(block):
             continue
         for row, column in np.argwhere(~(np.abs(block) <= LARGEST_VALUE) & ~(np.isnan(block) & may_miss))[:1]:
             value = block[row, column]
