@@ -52,7 +52,7 @@ class Job:
             raise ValueError(f"{path} holds an {type(model).__name__}, which cannot forecast. Try `millpond predict`.")
         model.set_params(n_jobs=jobs)
         if not isinstance(model, millpond.TableForecaster):
-            self._read_future([], None, [], None)
+            self._refuse_future()
             targets = roles.target or models.output_names(model) or None
             data = self._read(file, replace(roles, target=targets)) if file else None
             return self._from_array(
@@ -73,11 +73,14 @@ class Job:
         dataset.split_trailing(data)
         return data
 
+    def _refuse_future(self) -> None:
+        if self.future:
+            raise ValueError("--future gives the values of --covariates, and there are none.")
+
     def _read_future(self, known: list[str], time: str | None, ids: list[str], data: Dataset | None) -> Dataset | None:
         """From --future, or else the file's last rows, whose targets are empty."""
-        if self.future and not known:
-            raise ValueError("--future gives the values of --covariates, and there are none.")
         if not known:
+            self._refuse_future()
             return None
         if self.future:
             future = _read_like(self.future, self.reading, Roles([], None, ids, known), time or "", data)

@@ -11,6 +11,7 @@ from millpond.tables.scores import compared, scores
 
 _SHARE = 0.8  # Of the rows, to train on.
 _ORIGINS, _WARMING = 30, 2000
+_FAILED = "No held-out error, as the same settings fail on four fifths of the rows"
 
 
 def backtest(model: Any, frame: pl.DataFrame, origins: Ints, horizon: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -37,7 +38,7 @@ def check_forecaster(model: Any, frame: pl.DataFrame, horizon: int) -> list[str]
     try:
         table, _ = backtest(model.clone(chosen=True), frame, origins, horizon)
     except ValueError as error:
-        return [f"No held-out error, as the same settings fail on four fifths of the rows: {error}"]
+        return [f"{_FAILED}: {error}"]
     return [f"Target {row['target']}, {horizon:,} steps ahead: {compared(row)}" for row in table.to_dicts()]
 
 
@@ -48,7 +49,7 @@ def check_regressor(model: Any, inputs: list[Floats], targets: list[Floats], nam
     try:
         found = model.clone(chosen=True).fit(*early).predict(inputs)
     except ValueError as error:
-        return [f"No held-out error, as the same settings fail on four fifths of the rows: {error}"]
+        return [f"{_FAILED}: {error}"]
     predicted, truth = (
         np.vstack([part[stop:] for part, stop in zip(each, stops, strict=True)]) for each in (found, targets)
     )
