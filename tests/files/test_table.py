@@ -201,6 +201,12 @@ def test_faults_are_named(read, content, message):
         read(content)
 
 
+def test_text_that_is_padded_with_nul(read):
+    rows = [f"{site},{line}" for site in ("North", "South") for line in text().splitlines()[1:]]
+    content = "site,date,load\n" + "\n".join(rows).replace("North", "North\0", 1)
+    assert read(content).frame["site"].n_unique() == 2
+
+
 def test_a_total_without_a_label_is_left_out(read):
     assert read("\n".join(map(str, ["y", *VALUES, sum(VALUES)]))).frame["y"].to_list() == VALUES
 

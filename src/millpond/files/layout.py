@@ -47,7 +47,9 @@ def find_table(rows: Iterator[Row], most_rows: int, separator: str | None = None
     batches = [_columns([], len(names))]
     while batch := list(islice(body, _BATCH)):
         batches.append(_columns(batch, len(names)))
-    frame = pl.concat(batches, rechunk=True).with_columns(pl.col(pl.String).str.normalize("NFC").str.strip_chars())
+    # Fixed-width exports pad text with NUL. After a digit, it is more likely damage.
+    tidy = pl.col(pl.String).str.normalize("NFC").str.replace(r"([^\d.,\x00])\x00+$", "$1").str.strip_chars()
+    frame = pl.concat(batches, rechunk=True).with_columns(tidy)
     if any(map(_is_word, names)):
         frame = frame.filter(pl.any_horizontal(pl.nth(i) != name for i, name in enumerate(names[:10])))
     frame, notes = _without_footer(frame)
