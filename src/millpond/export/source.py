@@ -113,7 +113,7 @@ def _usual_tolerance(model: Any) -> float:
         return _LOOSE_TOLERANCE
     if metric == "auto":
         metric = "log_mae" if isinstance(model, ESNForecaster) else "nrmse"
-    error = 10**score if metric == "log_mae" else score if metric == "nrmse" else _LOOSE_TOLERANCE
+    error = 10.0 ** min(0, score) if metric == "log_mae" else score if metric == "nrmse" else _LOOSE_TOLERANCE
     return float(np.clip(error, _TIGHT_TOLERANCE, _LOOSE_TOLERANCE))
 
 

@@ -150,6 +150,7 @@ def _course(course: Any) -> Conditions:
     yield course.last.shape == (wiring.n_outputs,)
     yield _count(course.sequences, 1, 2**31) and _count(course.position) and _count(course.rows)
     forecasts = _is(model, "Dynamics")
+    yield not (course.opening and course.opening[0].continues)
     for piece in course.opening:
         yield piece.sequences and len(piece.forms) == 2 + forecasts and _same_form(piece.forms[0], model.inputs)
         yield _same_form(piece.forms[1], model.covariates if forecasts else model.outputs)
