@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose
 from variants import CALLABLE, FORECASTERS, SERIES, forecaster
 
 from millpond import Deep, ESNForecaster, ESNRegressor, Patches, Readout, Wide
-from millpond.engine import dense, program, runs
-from millpond.engine.program import Products, program_for
+from millpond.engine import assembler, dense, runs
+from millpond.engine.assembler import program_for
+from millpond.engine.program import Products
 from millpond.kernels import loop
 
 VARIANTS = FORECASTERS | {"callable": CALLABLE}
@@ -63,5 +64,5 @@ def test_lanes_updated_together_equal_lanes_updated_alone(name, lanes, monkeypat
         return np.vstack([model.predict(field), model.forecast(3)])
 
     together = results()
-    monkeypatch.setattr(program, "_LANES_TOGETHER", 1)
+    monkeypatch.setattr(assembler, "_LANES_TOGETHER", 1)
     assert_allclose(together, results(), rtol=0, atol=1e-11)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from millpond.arrays import Ints
-from millpond.engine.program import Program, lane_by_lane
+from millpond.engine.assembler import lane_by_lane
+from millpond.engine.program import Program
 from millpond.engine.terms import padded
 from millpond.kernels import loop
 from millpond.kernels.loop import MIXED, NONE, OPERANDS

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.engine.program import program_for
+from millpond.engine.assembler import program_for
 from millpond.engine.runner import Runner
 from millpond.engine.sweep import COST_PER_THREAD
 from millpond.network import Circuit

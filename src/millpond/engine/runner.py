@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from millpond.arrays import Floats, Ints
-from millpond.engine.program import Call, Products, aligned_zeros, program_for
+from millpond.engine.assembler import program_for
+from millpond.engine.program import Call, Products, aligned_zeros
 from millpond.kernels import loop
 from millpond.kernels.loop import NONE
 from millpond.network import Circuit

@@ -6,8 +6,9 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine import dense
+from millpond.engine.assembler import program_for
 from millpond.engine.lanes import run_by_lanes, threads_for_lanes
-from millpond.engine.program import Products, pack_readouts, program_for
+from millpond.engine.program import Products, pack_readouts
 from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
 from millpond.engine.spreading import is_for_cluster, sweep_on_cluster

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import TypeVar
 
 from millpond.arrays import Floats
+from millpond.engine.assembler import program_for
 from millpond.engine.noise import Noise
-from millpond.engine.program import program_for
 from millpond.engine.record import Record
 from millpond.engine.stored import part_of
 from millpond.engine.sweep import Attempt, Share, attempt, cuts, stitched

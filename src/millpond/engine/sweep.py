@@ -15,8 +15,9 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.engine import dense
+from millpond.engine.assembler import program_for
 from millpond.engine.noise import Noise
-from millpond.engine.program import Products, program_for
+from millpond.engine.program import Products
 from millpond.engine.record import Record
 from millpond.engine.runner import Runner, plan
 from millpond.kernels import loop

@@ -1,4 +1,4 @@
-"""The only loop over time. It runs a list of instructions once a step; `engine.program` writes the list.
+"""The only loop over time. It runs a list of instructions once a step; `engine.assembler` writes the list.
 
 An instruction is a row of integers: its kind, then the operands named in the function that carries it out.
 Offsets count elements of `memory` (the lanes' inputs and states, then scratch), of `features` (what the
@@ -127,10 +127,15 @@ def _commit(op: Any, memory: Any) -> None:
 
 @inlined
 def _multiply(op: Any, features: Any, indices: Any) -> None:
-    """Set features to products of two others."""
-    count, triples = op[1], pointer(indices, op[2])
-    for i in range(0, 3 * count, 3):
-        features[triples[i]] = features[triples[i + 1]] * features[triples[i + 2]]
+    """Set each stretch of features to one feature times another stretch. A long one may overshoot by a tile."""
+    stretches = pointer(indices, op[2])
+    for i in range(0, 4 * op[1], 4):
+        target, factor, source, count = stretches[i], features[stretches[i + 1]], stretches[i + 2], stretches[i + 3]
+        if count == 1:
+            features[target] = factor * features[source]
+        else:
+            for j in range(0, count, TILE):
+                store(features, target + j, load(features, source + j) * factor)
 
 
 @inlined

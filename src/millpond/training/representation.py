@@ -8,7 +8,7 @@ import numpy as np
 
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_among, check_count, check_flag
-from millpond.engine.program import program_for
+from millpond.engine.assembler import program_for
 from millpond.engine.record import Record
 from millpond.engine.sweep import COST_PER_THREAD
 from millpond.network import Circuit
