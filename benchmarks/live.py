@@ -4,7 +4,7 @@ step       one sample of Lorenz-63 in, one prediction out, from Python
 rls_block  recursive least squares over a block of 2,000 rows, per row, ending with usable weights
 rls_sample predicting one sample and then learning from it
 endurance  millpond alone: 10 million rows with forgetting, a constant stretch and a change of system
-Times are microseconds, the best of a few runs after a warm-up. The errors show that each model has learnt.
+Times are microseconds, the best of a few runs after a warm-up. The errors are those after six passes over the block.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from records import best_time, collect, print_table, speedup
 from millpond import ESNRegressor, OnlineReadout, Readout, ReservoirTransformer
 from millpond.datasets import lorenz
 
-ROWS, SAMPLES, ONLINE_RIDGE = 2000, 200, 1e-2
+ROWS, SAMPLES, PASSES, ONLINE_RIDGE = 2000, 200, 6, 1e-2
 JOBS = ("step", "rls_block", "rls_sample")
 
 
@@ -91,9 +91,11 @@ def measure(library, units, forgetting):
         for row, target in zip(rows[:SAMPLES], targets, strict=False):
             learn_sample(row, target)
 
-    figures = {"step": best_time(step_all, 0.5, 20)[0] / ROWS * 1e6}
+    for _ in range(PASSES):
+        learn_block(X, y)
+    figures = {"rmse": float(np.sqrt(np.mean((predict(X) - y)[200:] ** 2)))}
+    figures["step"] = best_time(step_all, 0.5, 20)[0] / ROWS * 1e6
     figures["rls_block"] = best_time(lambda: learn_block(X, y), 0.5, 50)[0] / ROWS * 1e6
-    figures["rmse"] = float(np.sqrt(np.mean((predict(X) - y)[200:] ** 2)))
     return figures | {"rls_sample": best_time(learn_samples, 0.3, 50)[0] / SAMPLES * 1e6}
 
 

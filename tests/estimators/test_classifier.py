@@ -198,3 +198,19 @@ def test_divergence_is_an_error():
 )
 def test_scikit_learn_check(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("units", [5, 60])
+def test_both_solvers_give_the_same_weighted_readout(units):
+    rng = np.random.default_rng(0)
+    sequences, labels, weights = list(rng.normal(size=(40, 6, 2))), np.arange(40) % 3, rng.uniform(0, 2, 40)
+    options = {"representation": "mean+max", "temperature": 1.0}
+    models = [ESNClassifier(layer(units), readout=Readout(0.1, solver=own), **options) for own in ("auto", "qr")]
+    assert_allclose(*(model.fit(sequences, labels, weights).predict_proba(sequences) for model in models), atol=1e-9)
+
+
+def test_a_fault_among_short_sequences_is_placed():
+    sequences = np.zeros((9, 4, 2))
+    sequences[7, 3, 1] = np.nan
+    with pytest.raises(ValueError, match="Sequence 7 of X contains NaN at row 3"):
+        ESNClassifier().fit(sequences, np.arange(9) % 2)

@@ -140,6 +140,12 @@ def test_a_pickled_fit_holds_no_sums_and_says_so():
         model.partial_fit(X, Y)
 
 
+def test_a_solved_fit_saves_its_sums(tmp_path):
+    model = cases.regressor().fit(X[:300], Y[:300])
+    model.solve().save(tmp_path / "m")
+    assert_array_equal(load(tmp_path / "m").partial_fit(X, Y).coef_, model.partial_fit(X, Y).coef_)
+
+
 def test_the_ridge_changes_without_the_data():
     model, expected = cases.regressor().partial_fit(X, Y), cases.regressor(readout__ridge=5.0).fit(X, Y).predict(X)
     first = model.predict(X)
