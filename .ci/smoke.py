@@ -6,6 +6,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import numba
 import numpy as np
 
 import millpond
@@ -42,6 +43,7 @@ def builder():
 
 def cuda():
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+    numba.config.reload_config()
     np.testing.assert_allclose(fixed("cuda").fit(PAST[:100]).forecast(3), PAST[100:103], atol=0.02)
 
 

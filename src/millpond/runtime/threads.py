@@ -7,7 +7,7 @@ import os
 import platform
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from numbers import Integral
 from typing import Any, TypeVar, cast
 
@@ -166,3 +166,6 @@ def _exit_past_running_calls() -> None:
     if running and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.on_exit(libc._exit, None)
+        for thread in set(map(int, os.listdir("/proc/self/task"))) - {threading.get_native_id()}:
+            with suppress(OSError):  # Their work is unwanted, and would slow Python's own ending severalfold.
+                os.setpriority(os.PRIO_PROCESS, thread, 19)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -40,8 +41,8 @@ class _Decomposed(_Centred):
         super().__init__(factor, intercept)
         size = len(self.triangle)
         require_memory(64.0 * size**2, f"Decomposing {size:,} features", "Use fewer units, or a fixed ridge above 0.")
-        device = current_device()
-        left, self.values, self.right = (device.svd if device else interruptible(np.linalg.svd))(self.triangle)
+        svd: Any = device.svd if (device := current_device()) else interruptible(np.linalg.svd)
+        left, self.values, self.right = svd(self.triangle)
         self.values[factor.rows - self.first :] = 0.0
         self.rotated = left.T @ self.projected
 
