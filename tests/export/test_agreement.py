@@ -83,8 +83,9 @@ def test_members_that_differ(tmp_path):
     ("options", "precision"),
     [
         ({"representation": "last+mean+spread+max+min+change+thirds", "ensemble": 2}, "double"),
-        ({"representation": "max+model", "bidirectional": True, "washout": 2}, "double"),
+        ({"representation": "max+activity+model", "bidirectional": True, "washout": 2}, "double"),
         ({"representation": "thirds+model+change"}, "float"),
+        ({"representation": "activity"}, "float"),
     ],
 )
 def test_sequence_classifiers(options, precision, tmp_path):

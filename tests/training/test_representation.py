@@ -14,6 +14,16 @@ from millpond.training.task import Task
 SEQUENCES = [waves(rows, seed=rows) for rows in (1, 2, 1100, 5, 4, 300, 3)]
 RECORD = Record.of(SEQUENCES)
 CIRCUIT = Task.mapping(RECORD).circuit(Recipe(layer(7), normalize=None))
+
+
+def activity(rows):
+    cuts, changes = [len(rows) // 3, 2 * len(rows) // 3], np.abs(np.diff(rows, axis=0, prepend=rows[:1]))
+    sizes = [part.sum(axis=0) / max(len(part), 1) for part in np.split(changes, cuts)]
+    return np.log(
+        1e-6 + np.array(sizes + [part.std(axis=0) if len(part) else 0 * rows[0] for part in np.split(rows, cuts)])
+    )
+
+
 POOLS = {
     "last": lambda rows: rows[-1],
     "mean": lambda rows: rows.mean(axis=0),
@@ -22,6 +32,7 @@ POOLS = {
     "min": lambda rows: rows.min(axis=0),
     "change": lambda rows: np.abs(np.diff(rows, axis=0)).sum(axis=0) / max(len(rows) - 1, 1),
     "thirds": lambda rows: np.repeat(rows, 3, axis=0).reshape(3, len(rows), -1).mean(axis=1),
+    "activity": activity,
     "model": lambda rows: np.linalg.solve(rows[:-1].T @ rows[:-1] + np.eye(9), rows[:-1].T @ rows[1:, 7:]).T,
 }
 

@@ -35,8 +35,8 @@ from millpond.training.stored_moments import input_task
 from millpond.tuning.class_selection import select_classes
 from millpond.tuning.class_validator import View
 
-# One sees when things happen, and the others only that they do.
-AUTO_REPRESENTATIONS = ("last+thirds+max+min", "mean+spread+max+min+change", "change")
+# The first sees when things happen, the next two only that they do, and the last how much, on any scale.
+AUTO_REPRESENTATIONS = ("last+thirds+max+min", "mean+spread+max+min+change", "change", "activity")
 _FIXED_READOUT = {"intercept": (True,), "increments": (False,), "activation": ("identity",), "solver": ("auto", "qr")}
 
 
@@ -93,8 +93,8 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
     reservoir, readout, search
         As for `ESNRegressor`. The ridge acts on standardised features.
     representation
-        How a sequence's states become one row: "last", "mean", "spread", "max", "min", "change", "thirds" or
-        "model", several joined by "+", or a `Choice` of those.
+        How a sequence's states become one row: "last", "mean", "spread", "max", "min", "change", "thirds",
+        "activity" or "model", several joined by "+", or a `Choice` of those.
     bidirectional
         Also run each sequence backwards. May be a `Choice`.
     class_weight

@@ -13,8 +13,6 @@ from millpond.export.literals import Tables
 from millpond.training import pooling
 from millpond.training.representation import Representation
 
-_MODEL_SLOT = pooling.THIRDS + 3
-
 
 @dataclass(frozen=True)
 class Interface:
@@ -75,9 +73,9 @@ def _forecaster(tables: Tables, model: Dynamics) -> Interface:
     )
 
 
-def _slots(representation: Representation) -> list[int]:
+def _slots(representation: Representation, model_slot: int) -> list[int]:
     """Where in the C state's `pools` each slot of one direction lies."""
-    model = range(_MODEL_SLOT, _MODEL_SLOT + representation.circuit.wiring.n_given)
+    model = range(model_slot, model_slot + representation.circuit.wiring.n_given)
     return [slot for pool in representation.pools for slot in pooling.PLACES.get(pool, model)]
 
 
@@ -95,12 +93,17 @@ def _classifier(tables: Tables, model: Classification) -> Interface:
             )
         return Interface(("classes", "step_classifier"), sizes, [*fields, f"real units[{len(views)}][{units}]"], names)
     features, model_space = max(view.circuit.features for view in views), any("model" in view.pools for view in views)
-    tables.define("static const int32_t *const slots[]", [tables.array("slots", _slots(v), "int32_t") for v in views])
+    activity = any("activity" in view.pools for view in views)
+    model_slot = pooling.MODEL + 1 if activity else pooling.ACTIVITY  # One more holds the mean of the present third.
+    slots = [tables.array("slots", _slots(view, model_slot), "int32_t") for view in views]
+    tables.define("static const int32_t *const slots[]", slots)
     tables.named("n_slots", [len(view.slots) for view in views], "int32_t")
     tables.named("directions", [1 + view.bidirectional for view in views], "int32_t")
     tables.constants(**{f"POOL_{pool.upper()}": places[0] for pool, places in pooling.PLACES.items()})
-    tables.constants(POOL_MODEL=_MODEL_SLOT, MODEL_SPACE=model_space, WASHOUT=views[0].washout)
-    fields.append(f"real units[{units}], pools[{_MODEL_SLOT + channels * model_space}][{features}]")
+    tables.constants(POOL_MODEL=model_slot, ACTIVITY=activity, MODEL_SPACE=model_space, WASHOUT=views[0].washout)
+    fields.append(f"real units[{units}], pools[{model_slot + channels * model_space}][{features}]")
+    if activity:
+        tables.definitions.append(f"#define LEAST_ACTIVITY {pooling.LEAST_ACTIVITY!r}")
     if model_space:
         tables.definitions.append(f"#define MODEL_RIDGE {pooling.MODEL_RIDGE!r}")
         fields.append(f"double gram[{features}][{features}], cross[{channels}][{features}]")
