@@ -10,7 +10,6 @@ index and shape, since the kernels do not.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +17,7 @@ from scipy import sparse
 
 from millpond.arrays import Floats, Ints, Matrix, VectorFunction
 from millpond.kernels.activations import CODES
+from millpond.runtime.forks import cached_property
 from millpond.runtime.memory import require_memory
 from millpond.storage.tree import storable
 

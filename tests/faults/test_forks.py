@@ -1,8 +1,8 @@
-import os
+import sys
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fork is for Linux")
 
 FORKS = """
 import os, signal, threading, time, warnings
@@ -48,10 +48,25 @@ for work in (fitting, multiplying, compiling):
     stop.set()
     thread.join()
 print(threadpool_info() == blas)
+
+import pandas, polars
+from millpond import TableForecaster
+
+polars.DataFrame({"a": [1, 2], "b": [3, 4]}).select(polars.all() * 2)
+dates = pandas.date_range("2020-01-01", periods=40)
+for times in (dates, dates.astype(str)):
+    if not os.fork():
+        signal.alarm(120)
+        try:
+            TableForecaster(horizon=2).fit(pandas.DataFrame({"date": times, "y": cases.waves(40, 1)[:, 0]})).forecast()
+        except RuntimeError as error:
+            os._exit(3 + ("spawn" not in str(error)))
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
 
 
 def test_a_fork_amid_other_threads_work_leaves_parent_and_child_with_the_same_numbers(child):
     with child(FORKS) as process:
         output, errors = process.communicate()
-    assert (output.split(), errors) == (["0"] * 6 + ["True"], "")
+    assert (output.split(), errors) == (["0"] * 6 + ["True", "0", "3"], "")

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from millpond.analysis.jets import JetStep, jet
 from millpond.arrays import Floats
@@ -15,7 +14,7 @@ from millpond.estimators.inputs import read
 from millpond.estimators.series import read_future
 from millpond.runtime import progress
 from millpond.runtime.memory import require_memory
-from millpond.runtime.threads import blas_threads
+from millpond.runtime.threads import blas_threads, interruptible
 
 _STEPS = 20_000
 _LONGEST_TRANSIENT = 1000
@@ -66,7 +65,7 @@ def _mean_stretches(step: JetStep, state: Floats, last: Floats, given: Floats, c
     n_given, steps = given.shape[1], len(given)
     scale = step.circuit.scale[n_given:]  # Lengths should not depend on the data's units.
     states, rows = jet(state[None], count), jet(np.concatenate([given[0], last])[None], count)
-    frame = linalg.qr(np.random.default_rng(0).normal(size=(state.size + last.size, count)), mode="economic")[0].T
+    frame = interruptible(np.linalg.qr)(np.random.default_rng(0).normal(size=(state.size + last.size, count)))[0].T
     transient, total, done, interval = min(steps // 10, _LONGEST_TRANSIENT), np.zeros(count), 0, 1
     with progress.stage("Following the attractor", steps) as advance:
         while done < steps:
@@ -80,7 +79,7 @@ def _mean_stretches(step: JetStep, state: Floats, last: Floats, given: Floats, c
             frame = np.hstack([states[1:].reshape(count, -1), rows[1:, 0, n_given:] / scale])
             if not np.isfinite(frame).all():
                 raise DivergenceError(f"The forecast diverged by step {stop}, so it has no Lyapunov exponents.")
-            basis, triangle = linalg.qr(frame.T, mode="economic", check_finite=False)
+            basis, triangle = interruptible(np.linalg.qr)(frame.T)
             frame, stretches = basis.T, np.log(np.abs(triangle.diagonal()))
             if done >= transient:
                 total += stretches

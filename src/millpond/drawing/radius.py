@@ -16,7 +16,7 @@ from millpond.arrays import Floats, Matrix
 from millpond.engine.runner import Runner, plan
 from millpond.network import Block, Circuit, Network, Wiring
 from millpond.runtime.device import using_device
-from millpond.runtime.threads import blas_threads
+from millpond.runtime.threads import blas_threads, interruptible
 
 _ALWAYS_DENSE = 100
 _DENSE_AS_LAST_RESORT = 6000
@@ -51,7 +51,8 @@ def _irreducible_radius(matrix: Matrix) -> float:
             f"The spectral radius of this {units}-unit matrix cannot be found: too many eigenvalues share its circle. "
             "Scale it yourself and pass it as weights=, without spectral_radius."
         )
-    return float(np.abs(linalg.eigvals(matrix.toarray() if sparse.issparse(matrix) else matrix)).max())
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    return float(np.abs(interruptible(np.linalg.eigvals)(dense)).max())
 
 
 def _radius_from_power(matrix: Matrix) -> float:

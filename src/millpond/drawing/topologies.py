@@ -8,6 +8,7 @@ from numpy.random import Generator
 from scipy import sparse
 
 from millpond.arrays import Ints, Matrix
+from millpond.runtime.threads import interruptible
 
 _REWIRED = 0.1
 _LEAST_SHIFTS = 5
@@ -84,7 +85,7 @@ def dense(units: int, connections: int, rng: Generator) -> Matrix:
 
 def orthogonal(units: int, connections: int, rng: Generator) -> Matrix:
     """Weights, not a pattern: uniform among the orthogonal matrices."""
-    basis, triangle = np.linalg.qr(rng.normal(size=(units, units)))
+    basis, triangle = interruptible(np.linalg.qr)(rng.normal(size=(units, units)))
     return basis * np.sign(np.diag(triangle))
 
 

@@ -18,6 +18,7 @@ from millpond.extras import require
 from millpond.kernels.activations import CODES
 from millpond.network import Activation
 from millpond.runtime.memory import require_memory
+from millpond.runtime.threads import interruptible
 
 MAX_UNITS = 10_000_000
 _BYTES_PER_WEIGHT = 100  # At the peak of drawing and packing.
@@ -174,7 +175,7 @@ def input_weights_and_bias(reservoir: Reservoir, units: int, source: Source, rng
             matrix = shifted(units, _connections(reservoir, width), rng, width)
         matrix = _with_random_weights(matrix, _distribution(reservoir), rng)
     if reservoir.pca is not None:
-        matrix = matrix @ np.linalg.eigh(source.covariance())[1][:, ::-1][:, :width].T
+        matrix = matrix @ interruptible(np.linalg.eigh)(source.covariance())[1][:, ::-1][:, :width].T
     matrix = matrix * _channel_scalings(reservoir, source, is_own=not (isinstance(kind, str) or callable(kind)))
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix, bias * check_number(
         "bias_scaling", reservoir.bias_scaling

@@ -1,6 +1,5 @@
 """Circuits that keep their state between calls, with everything for the next step laid out in advance."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from millpond.kernels.loop import FINISHED
 from millpond.kernels.objects import ANY_OBJECT, known_addresses
 from millpond.kernels.stepping import COLD, COPIES, DIVERGED, MEMBER, OWN, SAMPLE, SHARED, STEPS, TENTATIVE
 from millpond.network import Circuit
+from millpond.runtime.forks import cached_property
 from millpond.runtime.progress import checkpoint
 
 _COST_PER_CALL = 200_000_000
@@ -101,7 +101,7 @@ class Stepper:
         self._counters[COPIES], self._counters[TENTATIVE] = copies, tentative
         return entry_point(stepping.feed_sample, self.table.dtype.name, ANY_OBJECT)
 
-    @functools.cached_property
+    @cached_property
     def _block_kernel(self) -> Callable[[Floats, Any, Floats], int]:
         return entry_point(stepping.feed_block, self.table.dtype.name, ANY_OBJECT, numba.float64[::1])
 

@@ -1,10 +1,11 @@
 """What the estimators share: options, the fitted state, and the model file."""
 
+import functools
 import os
 import warnings
 from contextlib import AbstractContextManager
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -15,6 +16,7 @@ from millpond.descriptions.readout import Readout
 from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.reservoirs import Reservoir
 from millpond.descriptions.search import Search
+from millpond.estimators.devices import Method
 from millpond.estimators.display import Displayed
 from millpond.estimators.inputs import Form
 from millpond.estimators.summary import describe, metadata
@@ -31,6 +33,18 @@ def draw_seed(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int(np.random.default_rng(random_state).integers(2**31))
     return check_count("random_state", random_state, 0)
+
+
+def on_a_snapshot(method: Method) -> Method:
+    """Let a method that only reads see one fit throughout, even if another thread fits meanwhile."""
+
+    @functools.wraps(method)
+    def call(self: Any, *arguments: Any, **options: Any) -> Any:
+        snapshot = object.__new__(type(self))
+        snapshot.__dict__ = vars(self).copy()
+        return method(snapshot, *arguments, **options)
+
+    return cast(Method, call)
 
 
 class Estimator(BaseEstimator):

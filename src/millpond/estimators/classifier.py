@@ -23,7 +23,7 @@ from millpond.descriptions.recipe import Recipe
 from millpond.engine.record import Record
 from millpond.engine.stored import record_of
 from millpond.errors import DivergenceError
-from millpond.estimators.base import TunedEstimator
+from millpond.estimators.base import TunedEstimator, on_a_snapshot
 from millpond.estimators.devices import on_its_device
 from millpond.estimators.inputs import Data, Form
 from millpond.estimators.labels import Labels, example_weights, read_sequences
@@ -216,16 +216,19 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
         names = names if library == "pandas" else tuple(map(str, names))
         return Form(data.form.container, values.shape[1:], library, names).restore(parts, data.indexes)
 
+    @on_a_snapshot
     def predict(self, X: Any) -> Any:
         """The most probable label of each sequence; or of each step, if the model was fitted so."""
         scores, data = self._scores(X)
         return self._restore(self.classes_[scores.argmax(axis=1)], data, ("label",))
 
+    @on_a_snapshot
     def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes_`."""
         scores, data = self._scores(X)
         return self._restore(softmax(scores / self.model_.temperature, axis=1), data, tuple(self.classes_))
 
+    @on_a_snapshot
     def decision_function(self, X: Any) -> Any:
         """The readout's score for each class; with two classes, the second's less the first's."""
         scores, data = self._scores(X)
@@ -233,6 +236,7 @@ class ESNClassifier(ClassifierMixin, TunedEstimator):
             return self._restore(scores[:, 1] - scores[:, 0], data, ("score",))
         return self._restore(scores, data, tuple(self.classes_))
 
+    @on_a_snapshot
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of sequences, or of all steps, that are labelled rightly."""
         scores, data = self._scores(X)

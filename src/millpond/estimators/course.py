@@ -1,6 +1,5 @@
 """Training in progress: all that is needed to take the next piece of data."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from millpond.estimators.dynamics import Dynamics
 from millpond.estimators.inputs import Form
 from millpond.estimators.samples import is_sample
 from millpond.network import Wiring
+from millpond.runtime.forks import cached_property
 from millpond.storage.tree import storable
 from millpond.training.moments import Moments
 from millpond.training.pupil import Pupil
@@ -63,12 +63,12 @@ class Course:
     rows: int = 0  # The steps that were trained on.
     opening: tuple[Piece, ...] = ()  # All the data so far, while it is too little to settle the normalisation.
 
-    @functools.cached_property
+    @cached_property
     def given_form(self) -> Any:
         """Of a regressor's inputs, or of a forecaster's covariates if it has any."""
         return self.model.covariates if self.forecasts else self.model.inputs
 
-    @functools.cached_property
+    @cached_property
     def target_form(self) -> Form:
         return self.model.inputs if self.forecasts else self.model.outputs
 

@@ -129,7 +129,7 @@ class ESNForecaster(LiveForecaster):
         """
         model, jobs = self._fitted(), count_jobs(self.n_jobs)
         horizon = check_count("horizon", horizon, high=MAX_HORIZON)
-        origins = self.origins(history=history, X_history=X_history, parameters=parameters)
+        origins = self._origins(model, history, X_history, parameters)
         future = read_future(model, X_future, horizon, len(origins.last))
         with progress.bar():
             forecasts = model.run(origins, future, horizon, jobs).astype(model.members[0].circuit.dtype, copy=False)
@@ -138,7 +138,9 @@ class ESNForecaster(LiveForecaster):
     @on_its_device
     def origins(self, *, history: Any = None, X_history: Any = None, parameters: Any = None) -> Origins:
         """The states from which `forecast` would start."""
-        model = self._fitted()
+        return self._origins(self._fitted(), history, X_history, parameters)
+
+    def _origins(self, model: Dynamics, history: Any, X_history: Any, parameters: Any) -> Origins:
         if history is None:
             if model.origins.withheld:
                 raise ValueError(

@@ -14,6 +14,7 @@ from millpond.engine.record import joined
 from millpond.estimators.fields import Axes, is_field, open_field
 from millpond.estimators.sources import is_a
 from millpond.estimators.values import as_numbers
+from millpond.runtime.forks import require_polars
 from millpond.storage.tree import storable
 
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "integer-na", "decimal", "boolean", "empty")
@@ -64,6 +65,7 @@ def _open_pandas(frame: Any, name: str) -> Opened:
 
 
 def _open_polars(frame: Any, name: str) -> Opened:
+    require_polars()
     polars = importlib.import_module("polars")
     frame = frame if isinstance(frame, polars.DataFrame | polars.Series) else polars.from_arrow(frame)
     names, types = (frame.columns, frame.dtypes) if len(frame.shape) == 2 else ([frame.name], [frame.dtype])

@@ -189,12 +189,12 @@ class ESNRegressor(RegressorMixin, LiveRegressor):
         """
         model, name, jobs = self._fitted(), type(self).__name__, count_jobs(self.n_jobs)
         data = read(X, "X").like(model.inputs, name)
-        outputs = [self._simulate(member, data, history, y_history, jobs) for member in model.members]
+        outputs = [self._simulate(model, member, data, history, y_history, jobs) for member in model.members]
         mean = outputs[0] if len(outputs) == 1 else np.mean(outputs, axis=0)
         return self._in_form(mean.astype(model.members[0].circuit.dtype, copy=False), data)
 
-    def _simulate(self, member: Trained, data: Data, history: Any, y_history: Any, jobs: int) -> Floats:
-        model, circuit = self.model_, member.circuit
+    def _simulate(self, model: Mapping, member: Trained, data: Data, history: Any, y_history: Any, jobs: int) -> Floats:
+        circuit = member.circuit
         if history is None:
             if y_history is not None:
                 raise ValueError("y_history needs history, the inputs of the same rows.")

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import check_count, check_number, is_auto
@@ -17,6 +16,7 @@ from millpond.errors import DivergenceError
 from millpond.federated.agreement import Contribution
 from millpond.federated.merging import Pool, scaled
 from millpond.runtime.progress import checkpoint
+from millpond.runtime.threads import interruptible
 from millpond.training.fitting import choose_ridge
 from millpond.training.ridge import solve
 from millpond.training.statistics import Factor
@@ -41,11 +41,10 @@ class _Owners:
         rows = np.array([factor.triangle[0, 0] ** 2 if self.first else factor.rows for factor in factors])
         centred = [factor.triangle - np.outer(factor.triangle[:, 0], self.means) for factor in factors]
         self.rows, self.shares = rows.sum(), rows / rows.sum()
-        self.grams = np.array([each.T @ each for each in centred]) / rows[:, None, None]
+        self.grams = np.array([interruptible(np.matmul)(each.T, each) for each in centred]) / rows[:, None, None]
         self.moments = np.array([each.T @ factor.projected for each, factor in zip(centred, factors, strict=True)])
         self.moments /= rows[:, None, None]
-        last = [len(self.means) - 1] * 2
-        self.curvatures = np.array([linalg.eigvalsh(gram, subset_by_index=last)[0] for gram in self.grams])
+        self.curvatures = interruptible(np.linalg.eigvalsh)(self.grams)[:, -1]
 
     def curvature(self, local_steps: int) -> float:
         """A bound on the objective's: one averaged step is a step on the pooled one, and more must suit each owner."""

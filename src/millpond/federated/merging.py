@@ -4,11 +4,9 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from millpond.arrays import Floats
 from millpond.descriptions.options import Choice, Range, is_auto
@@ -19,7 +17,8 @@ from millpond.federated.agreement import Agreement, Contribution, checked
 from millpond.federated.blanks import fitted_as
 from millpond.federated.free_runs import stay_in_range
 from millpond.federated.starting import with_damped_start
-from millpond.runtime.threads import count_jobs, solver_threads
+from millpond.runtime.forks import cached_property
+from millpond.runtime.threads import count_jobs, interruptible, solver_threads
 from millpond.training.classification import column_scales
 from millpond.training.fitting import choose_ridge, solve_networks
 from millpond.training.ridge import RidgePath, solve
@@ -115,7 +114,7 @@ class Pool:
         """Generalised cross-validation (Golub, Heath & Wahba 1979), which holds no owner out."""
         errors, first = _squared_errors(total, RidgePath(total, self.intercept).weights(ridges)), int(self.intercept)
         for factor in total.factors():
-            squares = linalg.svdvals(factor.triangle[first:, first:]) ** 2
+            squares = interruptible(np.linalg.svdvals)(factor.triangle[first:, first:]) ** 2
             used = first + (squares / np.maximum(squares + np.array(ridges)[:, None], 1e-300)).sum(axis=1)
             free = 1 - used / factor.rows
             # Next to interpolation both parts of the ratio vanish, and it means nothing.

@@ -10,6 +10,7 @@ import polars as pl
 from millpond.files.days import readings
 from millpond.files.faults import RowError
 from millpond.files.spelling import ORDERS, Spelling
+from millpond.runtime.forks import require_polars
 
 PARTS_OF_YEAR = {"quarter": "Q", "qtr": "Q", "week": "W", "wk": "W", "doy": "D", "day_of_year": "D"}
 TIME_NAME = re.compile(
@@ -36,6 +37,7 @@ class DateOrderError(ValueError):
 
 def looks_like_dates(cells: pl.Series) -> bool:
     """Whether most of a text column's cells are dates in some order of day, month and year."""
+    require_polars()
     sample = _split(cells.gather_every(max(1, len(cells) // 50)))["date"]
     return sum(bool(readings(text)) for text in sample) > len(sample) / 2
 
@@ -66,6 +68,7 @@ def looks_like_clock(cells: pl.Series) -> bool:
 
 def parse_times(cells: pl.Series, spelling: Spelling) -> pl.Series:
     """Text as datetimes. Times of day with an offset from UTC become UTC."""
+    require_polars()
     if cells.str.contains(_ISO).all():  # The commonest spelling, at a tenth of the cost.
         full = (cells.str.replace("T", " ", literal=True) + " 00:00:00").str.head(19)
         if not (plain := full.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)).null_count():

@@ -14,6 +14,7 @@ from millpond.estimators.classifier import ESNClassifier
 from millpond.estimators.forecaster import ESNForecaster
 from millpond.estimators.regressor import ESNRegressor
 from millpond.plot.style import FORECAST, HISTORY, LEGEND, MOST_PANELS, RUN, SPARE, new_figure, new_grid, plain
+from millpond.runtime.threads import interruptible
 from millpond.tuning.folds import Fold
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def spectrum(model: Any) -> "Figure":
     axis, circle = figure.add_subplot(aspect="equal"), np.exp(2j * np.pi * np.linspace(0, 1, 200))
     axis.plot(circle.real, circle.imag, color=SPARE, lw=1)
     for layer, block in enumerate(blocks, 1):
-        values = np.linalg.eigvals(block.recurrent @ np.eye(block.units))
+        values = interruptible(np.linalg.eigvals)(block.recurrent @ np.eye(block.units))
         label = f"layer {layer}: " * (len(blocks) > 1) + f"radius {np.abs(values).max():.3g}"
         axis.scatter(values.real, values.imag, s=6, label=label)
     axis.set(xlabel="real part", ylabel="imaginary part")

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from millpond.descriptions.options import Open, check_among, check_count, check_kind, check_number, is_auto, rewritten
 from millpond.descriptions.reservoirs import ARCHITECTURES, Reservoir
+from millpond.estimators.base import on_a_snapshot
 from millpond.estimators.display import Displayed
 from millpond.files.faults import listed
 from millpond.runtime import progress
@@ -97,11 +98,12 @@ class TableForecaster(Displayed):
         setup = self._setup(schema, panel, longest)
         with progress.bar():
             model = fit_model(panel, setup, jobs)
-        self.schema_, self.ids_, self.model_ = schema, ids, model
-        self.history_ = panel.excerpt(panel.recall(panel.ends, setup.memory), panel.ends)
-        self.counts_ = summary.count_gaps(panel, schema, counts)
+        history = panel.excerpt(panel.recall(panel.ends, setup.memory), panel.ends)
+        gaps = summary.count_gaps(panel, schema, counts)
+        self.__dict__.update(schema_=schema, ids_=ids, model_=model, history_=history, counts_=gaps)
         return self
 
+    @on_a_snapshot
     def forecast(
         self, horizon: int | None = None, *, history: Any = None, future: Any = None, levels: Sequence[float] = (80, 95)
     ) -> Any:

@@ -13,6 +13,7 @@ from millpond.arrays import Ints
 from millpond.files import dates
 from millpond.files.faults import RowError, listed
 from millpond.files.spelling import Spelling
+from millpond.runtime.forks import require_polars
 from millpond.storage.tree import storable
 
 Frame = nw.DataFrame[Any]
@@ -38,6 +39,8 @@ def open_frame(table: Any) -> Frame:
             table = table.rename_axis("time")
         names = [name for name in table.index.names if name is not None and name not in table.columns]
         table = (table.reset_index(names) if names else table).reset_index(drop=True).rename(columns=str)
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        require_polars()
     frame = nw.from_native(table, pass_through=True)
     frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     if not isinstance(frame, nw.DataFrame):

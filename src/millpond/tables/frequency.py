@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from millpond.arrays import Ints
+from millpond.runtime.forks import require_polars
 from millpond.storage.tree import storable
 
 SECOND, DAY = 10**6, 86_400 * 10**6
@@ -109,12 +110,14 @@ def _fixed_offset(zone: str | None) -> int | None:
 def to_wall(times: Ints, zone: str | None) -> Ints:
     if (offset := _fixed_offset(zone)) is not None:
         return times + offset
+    require_polars()
     return pl.Series(times).cast(pl.Datetime("us", zone)).dt.replace_time_zone(None).cast(pl.Int64).to_numpy()
 
 
 def _from_wall(wall: Ints, zone: str | None) -> Ints:
     if (offset := _fixed_offset(zone)) is not None:
         return wall - offset
+    require_polars()
     # A time that the clocks skipped falls an hour later.
     exact, later = (
         pl.Series(times).cast(pl.Datetime("us")).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")

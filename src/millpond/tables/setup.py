@@ -8,6 +8,7 @@ import numpy as np
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.options import is_auto, rewritten
 from millpond.descriptions.readout import Readout
+from millpond.descriptions.recipe import Recipe
 from millpond.descriptions.reservoirs import Deep, Reservoir, Wide
 from millpond.drawing.lowering import draw_network
 from millpond.engine.record import Record
@@ -15,6 +16,7 @@ from millpond.network import DATA, FEEDBACK, NOWHERE, Circuit, Wiring
 from millpond.storage.tree import storable
 from millpond.tables.calendar import Calendar
 from millpond.tables.tracking import CYCLES, WINDOW
+from millpond.training.fitting import require_room
 
 
 @storable
@@ -43,10 +45,10 @@ class Setup:
             # One unit that nothing excites stands for no reservoir.
             return rewritten(self.reservoir or Reservoir(1, input_scaling=0, bias_scaling=0), choose)
 
+        architecture = Wide([*map(filled, leaks)])
+        require_room(Recipe(architecture))
         roles = np.array([DATA] * given + [FEEDBACK] * fed)
-        network = draw_network(
-            Wide([*map(filled, leaks)]), Readout(), roles, (self.seed, stream), lambda: np.eye(len(roles))
-        )
+        network = draw_network(architecture, Readout(), roles, (self.seed, stream), lambda: np.eye(len(roles)))
         wiring = Wiring(given, np.arange(len(roles))[None], roles, np.zeros((1, 1), int), np.array([NOWHERE]))
         return Circuit((network,), wiring, np.zeros(given + 1), np.ones(given + 1))
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from millpond.arrays import Ints
 from millpond.files.faults import RowError
@@ -51,19 +50,21 @@ def check_one_frequency(
     times: np.ndarray, series: Ints, name: Callable[[int], str], *, dated: bool, zone: str | None
 ) -> None:
     """Refuse series that each keep a frequency of their own. Those that merely lack many rows keep none."""
-    gaps = pl.DataFrame({"series": series, "time": times}).sort("series", "time")
-    gaps = gaps.select("series", gap=pl.col("time").diff()).filter(pl.col("series").diff() == 0, pl.col("gap") > 0)
-    gap = pl.col("gap")
-    each = gaps.group_by("series", maintain_order=True).agg(
-        pl.len(), usual=gap.median(), least=gap.min(), high=gap.quantile(0.8, "higher")
-    )
-    each = each.filter(pl.col("len") >= 4).sort("usual", maintain_order=True)
-    coarse = each.filter(pl.col("usual") > 1.8 * pl.col("usual").min())
-    regular = coarse.filter(pl.col("high") < 1.25 * pl.col("least"))
-    if regular.height > coarse.height / 4:
+    order = np.lexsort((times, series))
+    gaps, owners = np.diff(times[order]), series[order]
+    within = (np.diff(owners) == 0) & (gaps > 0)
+    gaps, owners = gaps[within], owners[1:][within]
+    gaps, counts = gaps[np.lexsort((gaps, owners))], np.bincount(owners)
+    if len(judged := np.flatnonzero(counts >= 4)) < 2:
+        return
+    first, last = (np.cumsum(counts) - counts)[judged], counts[judged] - 1
+    usual = gaps[first + last // 2] / 2 + gaps[first + (last + 1) // 2] / 2
+    coarse = usual > 1.8 * usual.min()
+    regular = coarse & (gaps[first + np.ceil(0.8 * last).astype(int)] < 1.25 * gaps[first])
+    if regular.sum() > coarse.sum() / 4:
         examples = [
             f"{name(one)} ({find_frequency(times[series == one], series[series == one], dated=dated, zone=zone)})"
-            for one in (each["series"][0], regular["series"][-1])
+            for one in judged[[usual.argmin(), (usual * regular).argmax()]].tolist()
         ]
         raise ValueError(
             f"The series have different frequencies, as do {examples[0]} and {examples[1]}. "
@@ -134,7 +135,8 @@ def _likeliest_days(of_month: Ints, count: int) -> tuple[int, ...]:
 
 
 def _distinct(values: Ints) -> Ints:
-    return pl.Series(values).unique().sort().to_numpy()
+    ordered = np.sort(values)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
 
 
 def _opening_times(wall: Ints, gaps: Ints) -> Ints | None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy import linalg
 
 from millpond.arrays import Floats, Ints
 from millpond.descriptions.recipe import Recipe
@@ -19,9 +18,9 @@ from millpond.engine.stored import part_of
 from millpond.network import Circuit, require_numbers
 from millpond.runtime import cluster, progress
 from millpond.runtime.memory import fits, require_memory
-from millpond.runtime.threads import in_threads, solver_threads
+from millpond.runtime.threads import in_threads, interruptible, solver_threads
 from millpond.storage.tree import storable
-from millpond.training.lapack import add_gram
+from millpond.training.lapack import add_gram, cholesky_solve
 from millpond.training.representation import Representation
 from millpond.training.ridge import solve
 from millpond.training.rows import UNUSED, after_washout
@@ -160,13 +159,15 @@ def _slopes_by_gram(rows: Floats, targets: Floats, ridge: float) -> Floats:
         progress.checkpoint()
         add_gram(gram, np.ascontiguousarray((rows.T if wide else rows)[start : start + _LINES_AT_ONCE]))
     gram.flat[:: len(gram) + 1] += ridge
-    factor = linalg.cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-    return rows.T @ linalg.cho_solve(factor, targets) if wide else linalg.cho_solve(factor, rows.T @ targets)
+    solution = np.array(targets if wide else rows.T @ targets, order="F")
+    if not cholesky_solve(gram, solution):
+        raise np.linalg.LinAlgError("The Gram matrix is not positive definite.")
+    return rows.T @ solution if wide else solution
 
 
 def _slopes_by_qr(rows: Floats, targets: Floats, ridge: float) -> Floats:
     """For fewer rows than columns, inside the space that the rows span."""
-    basis, coordinates = linalg.qr(rows.T, mode="economic", overwrite_a=True, check_finite=False)
+    basis, coordinates = interruptible(np.linalg.qr)(rows.T)
     statistics = Statistics.empty(len(coordinates), targets.shape[1])
     statistics.add(coordinates.T, targets)
     return basis @ solve(statistics, ridge, intercept=False)[:, 1:].T

@@ -51,21 +51,23 @@ def require_rows(record: Record, washout: int, needed: int, purpose: str) -> Non
         )
 
 
-def require_room(recipe: Recipe) -> None:
+def require_room(recipe: Recipe, task: Task | None = None) -> None:
     """Refuse a readout that cannot fit in memory before anything is drawn or searched."""
+    architecture = recipe.reservoir[0] if isinstance(recipe.reservoir, list) and recipe.reservoir else recipe.reservoir
+    units = total_units(conventional(architecture, 1))
+    networks = task.wiring.lanes if task and task.independent else 1
+    what = f"Training {'a readout' if networks == 1 else f'{networks:,} readouts'} on {units:,} units"
     if check_among("solver", recipe.readout.solver, ("auto", "qr", "cg")) != "cg":
-        architecture = (
-            recipe.reservoir[0] if isinstance(recipe.reservoir, list) and recipe.reservoir else recipe.reservoir
-        )
-        units = total_units(conventional(architecture, 1))
-        require_memory(32.0 * units**2, f"Training a readout on {units:,} units", TOO_MANY_FEATURES)
+        require_memory(8.0 * (3 + networks) * units**2, what, TOO_MANY_FEATURES)
+    elif task:
+        require_memory(64.0 * networks * units * min(units, len(task.record), 1000), what, "Use fewer units.")
 
 
 def train(task: Task, recipe: Recipe, jobs: int = 1, *, longest_washout: float = math.inf) -> tuple[Trained, Floats]:
     """The trained network, and its state after each sequence."""
     if isinstance(recipe.readout, OnlineReadout):
         raise ValueError("An OnlineReadout learns row by row, as the only readout of a regressor or forecaster.")
-    require_room(recipe)
+    require_room(recipe, task)
     ridge, circuit, record = choose_ridge(recipe.readout.ridge), task.circuit(recipe), task.record
     washout = int(min(choose_washout(recipe.washout, circuit, record), longest_washout))
     require_rows(record, washout, 2, "to train on")

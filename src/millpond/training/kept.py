@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from millpond.network import Circuit
+from millpond.runtime.threads import interruptible
 from millpond.training.gram import MOST_VALUES_KEPT, Gram
 from millpond.training.statistics import Statistics
 
@@ -57,7 +58,7 @@ def _from_gram(gram: Gram, count: int) -> Statistics:
     """Any rows with the same Gram matrix will do. Its eigenvectors give some even where Cholesky would fail."""
     scale = np.sqrt(gram.matrix.diagonal())
     scale[scale == 0] = 1.0
-    values, vectors = np.linalg.eigh(gram.matrix / scale / scale[:, None])
+    values, vectors = interruptible(np.linalg.eigh)(gram.matrix / scale / scale[:, None])
     rows = (vectors * np.sqrt(np.maximum(values, 0))).T * scale
     statistics = Statistics.empty(gram.size, len(gram.offset))
     statistics.add(rows[:, : gram.size], rows[:, gram.size :] + rows[:, :1] * gram.offset)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from millpond.arrays import Floats, Ints
+from millpond.runtime.threads import interruptible
 from millpond.training.classification import with_ones
 from millpond.training.ridge import RidgePath
 from millpond.training.statistics import Statistics, merged
@@ -16,6 +17,7 @@ _SHARPNESS = (0.1, 300.0)
 _NEWTON_STEPS = 12
 
 
+@interruptible
 def leave_one_out(rows: Floats, targets: Floats, weights: Floats, ridges: list[float]) -> Floats:
     """(ridges, rows, classes): each row's scores under the readout fitted to the others. `rows` are centred."""
     roots, shares = np.sqrt(weights)[:, None], weights / weights.sum()
@@ -35,7 +37,7 @@ def leave_one_out(rows: Floats, targets: Floats, weights: Floats, ridges: list[f
 def leave_folds_out(rows: Floats, targets: Floats, weights: Floats, ridges: list[float], folds: Ints) -> Floats:
     """Like `leave_one_out`, for rows that are left out with the others of their fold."""
     if len(rows) < rows.shape[1]:
-        rows = np.transpose(np.linalg.qr(rows.T, mode="r"))  # The same ridge fits, in fewer columns.
+        rows = np.transpose(interruptible(np.linalg.qr)(rows.T, mode="r"))  # The same ridge fits, in fewer columns.
     rows, members = with_ones(rows), [folds == fold for fold in np.unique(folds)]
     parts = [Statistics.empty(rows.shape[1], targets.shape[1]) for _ in members]
     for part, own in zip(parts, members, strict=True):

@@ -60,7 +60,7 @@ def select(task: Task, recipe: Recipe, search: Search, ensemble: int, jobs: int)
     check_search(search, ensemble)
     space = Space(recipe, len(task.wiring.roles))
     middle = space.middle()
-    require_room(middle)
+    require_room(middle, task)
     if not needs_validation(recipe, search):
         return _train_ensemble(task, middle, ensemble, math.inf, jobs)
     washout = validation_washout(task, recipe)
