@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from cases import layer, waves
 from table_samples import shops
 
-from millpond import TableForecaster
+from millpond import ESNForecaster, Readout, TableForecaster, save
 from millpond.cli import main
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "elnino.csv"
@@ -159,3 +160,10 @@ def test_a_future_file_takes_its_date_order_from_the_history(run):
 def test_a_few_undated_rows_are_enough(run):
     Path("few.csv").write_text("y\n" + "\n".join(map(str, range(10, 18))))
     assert parsed(run("forecast few.csv --horizon 2")[0])["y"].to_list() == pytest.approx([18, 19])
+
+
+def test_a_file_without_a_fitted_model_is_named(run):
+    save(TableForecaster(3), "blank.esn")
+    ESNForecaster(layer(), readout=Readout(0.1)).fit(waves(60)).stream().save("stream.esn")
+    assert "blank.esn holds a model that has not been fitted" in run("forecast --model blank.esn", fails=True)[1]
+    assert "not a model" in run("forecast --model stream.esn --horizon 2", fails=True)[1]

@@ -189,6 +189,7 @@ def test_a_repeated_negative_value_is_kept_and_pointed_out(read):
         (text().replace("995.25", "99\0\0\0\0"), "not a number|not Parquet"),
         (text().replace("\n", ",a\n").replace("995.25,a", '995.25,"a'), "Line 4 opens a quote"),
         (text("%Y-%m-%d 00:00").replace("07 00:00", "07 00:75"), "cannot be read as a date"),
+        (text(header=("date", "^load$")), "would be read as a pattern"),
         ("date,load\n", "no rows"),
         ("", "The file is empty"),
         (b"PK\x03\x04junk", "not a readable xlsx"),

@@ -47,7 +47,7 @@ class Job:
         return self._from_array(model, data, None, remarks)
 
     def from_model(self, path: Path, file: Path | None, roles: Roles, jobs: int | None) -> Result:
-        model = millpond.load(path)
+        model = models.load_fitted(path)
         if not hasattr(model, "forecast"):
             raise ValueError(f"{path} holds an {type(model).__name__}, which cannot forecast. Try `millpond predict`.")
         model.set_params(n_jobs=jobs)

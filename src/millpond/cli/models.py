@@ -1,14 +1,18 @@
 """Choosing and fitting the estimator that suits a file."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.utils.validation import check_is_fitted
 
 import millpond
 from millpond.cli import holdout
 from millpond.cli.dataset import Dataset
 from millpond.cli.options import Settings
+from millpond.descriptions.options import check_count
+from millpond.estimators.forecaster import MAX_HORIZON
 from millpond.files.faults import RowError
 from millpond.tables import frames
 
@@ -16,6 +20,14 @@ from millpond.tables import frames
 def _common(settings: Settings) -> dict[str, Any]:
     sized = {"reservoir": millpond.Reservoir(settings.units)} if settings.units else {}
     return {**sized, "random_state": settings.seed, "n_jobs": settings.jobs}
+
+
+def load_fitted(path: Path) -> Any:
+    model = millpond.load(path)
+    if not hasattr(model, "fit"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a model.")
+    check_is_fitted(model, msg=f"{path} holds a model that has not been fitted.".replace("%", "%%"))
+    return model
 
 
 def table_forecaster(data: Dataset, horizon: int, settings: Settings) -> Any:
@@ -35,6 +47,7 @@ def fit_forecaster(data: Dataset, horizon: int, settings: Settings, levels: str 
     """The fitted model, and remarks on it with its held-out error."""
     with data.table.naming_file():
         if model := array_forecaster(data, settings, levels):
+            check_count("horizon", horizon, high=MAX_HORIZON)
             series = data.frame.select(data.targets).cast(pl.Float64)
             return model.fit(series), [describe(model), *holdout.check_forecaster(model, series, horizon)]
         model = table_forecaster(data, horizon, settings).fit(data.frame)

@@ -19,12 +19,12 @@ def predict(
     reading: Reading,
 ) -> None:
     """Map each row of inputs to outputs."""
-    from millpond import ESNRegressor, load
+    from millpond import ESNRegressor
     from millpond.cli import dataset, models, outputs
 
     outputs.check_paths([output], [file, model])
     outputs.check_table_name(output)
-    fitted = load(model)
+    fitted = models.load_fitted(model)
     if not isinstance(fitted, ESNRegressor):
         raise ValueError(f"{model} holds a {type(fitted).__name__}, and `predict` needs a model from `fit --inputs`.")
     table = dataset.open_table(file, reading)

@@ -1,7 +1,6 @@
 """What the regressor and the forecaster share for training in pieces."""
 
 import contextlib
-import copy
 import functools
 import inspect
 import os
@@ -190,7 +189,7 @@ class Incremental(TunedEstimator):
             self._readouts(self.course_)
         else:
             self._fitted()
-        save(copy.copy(self), path)  # A copy has its `course_` as an attribute.
+        save(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
         course = {"course_": self.course_} if self._in_pieces else {}

@@ -33,6 +33,11 @@ class Cells:
     separator: str | None = None
     is_array: bool = False  # Every column is a channel.
 
+    def __post_init__(self) -> None:
+        for name in self.frame.columns:
+            if name == "*" or (name.startswith("^") and name.endswith("$")):  # Polars would select by it.
+                raise ValueError(f"The column name {name!r} would be read as a pattern. Rename the column.")
+
 
 def find_table(rows: Iterator[Row], most_rows: int, separator: str | None = None) -> Cells:
     """Drop titles, comments, units, empty rows, repeated headers and totals, and name the columns."""

@@ -226,6 +226,7 @@ def _dynamics(model: Any) -> Conditions:
     yield (model.covariates.channels if model.covariates else 0) == framing.covariates
     yield _finite(model.bounds, 2, width) and (model.bounds[0] <= model.bounds[1]).all()
     yield count and _finite(origins.last, count, width) and _finite(origins.parameters, count, framing.parameters)
+    yield origins.fallback is None or _finite(origins.fallback, width)
     yield not model.members or _fits(model, model.members)
 
 
