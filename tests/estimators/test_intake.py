@@ -15,7 +15,7 @@ from cases import layer, responses, waves
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
-from millpond import NVAR, Deep, DivergenceError, OnlineReadout, Patches, Readout, load
+from millpond import NVAR, Deep, DivergenceError, ESNRegressor, OnlineReadout, Patches, Readout, Reservoir, load
 
 X, Y, KNOWN = waves(400), responses(waves(400)), waves(420, 1, seed=3)
 RLS, FORGETTING = OnlineReadout(1e-2), OnlineReadout(1e-2, forgetting=0.98)
@@ -257,3 +257,20 @@ def fuzz(readout, count, seed=0):
 @pytest.mark.parametrize("readout", READOUTS)
 def test_odd_samples_are_read_rightly_and_bad_ones_change_nothing(readout):
     fuzz(readout, 100)
+
+
+@pytest.mark.parametrize(
+    ("model", "value"),
+    [
+        (ESNRegressor(Reservoir(20), dtype="float32"), 3.4e38),
+        (ESNRegressor(NVAR(1, 4)), 1e80),
+        (ESNRegressor(NVAR(1, 4)), 1e45),
+        (ESNRegressor(NVAR(1, 4), readout=OnlineReadout(0.1)), 1e45),
+    ],
+)
+def test_a_sample_whose_features_overflow_is_refused_and_changes_nothing(model, value):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    expected = model.partial_fit(X, X[:, 0]).partial_fit(X[0], 0.0).predict(X)
+    with pytest.raises(DivergenceError):
+        model.partial_fit(np.full(3, value), 0.0)
+    np.testing.assert_array_equal(model.predict(X), expected)

@@ -193,7 +193,7 @@ class Incremental(TunedEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         course = {"course_": self.course_} if self._in_pieces else {}
-        return {name: value for name, value in super().__getstate__().items() if name != "_intake"} | course
+        return {name: value for name, value in dict(super().__getstate__()).items() if name != "_intake"} | course
 
     def _note_ending(self, task: Task, selection: Selection, kept: Kept, last: Floats) -> Self:
         """To be called by `fit`, once it has set `model_`."""

@@ -14,13 +14,13 @@ from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.readout import Readout
 from millpond.estimators.course import Course
 from millpond.estimators.samples import emitter, plain_floats, plain_rows
-from millpond.kernels.learning import LARGEST
 from millpond.network import is_identity
 from millpond.training.rules import settings_of
 from millpond.training.tutor import Tutor
 
 NOTHING = np.zeros(0)  # What a forecaster without covariates is given.
 _BACKLOG_ROWS, _BACKLOG_VALUES = 2048, 2**20
+_FAR = 1e7  # In units of the normalisation. Beyond it, float32 states or monomials might overflow.
 _BOUNDED = ("tanh", "sigmoid", "sin")
 
 
@@ -132,6 +132,9 @@ class Backlog(Intake):
         width = self._given + course.target_form.channels + 1
         self._rows = np.empty((max(self.most_rows, min(_BACKLOG_ROWS, _BACKLOG_VALUES // width)), width))
         self._count = 0
+        circuit = course.pupils[0].trained.circuit
+        columns = np.r_[: self._given, circuit.wiring.n_given + np.arange(course.target_form.channels)]
+        self._usual, self._reach = np.append(circuit.shift[columns], 0), _FAR * np.append(circuit.scale[columns], 1)
 
     @staticmethod
     def suits(course: Course) -> bool:
@@ -153,7 +156,8 @@ class Backlog(Intake):
             self.course(estimator)
         block = self._rows[self._count : self._count + len(rows[1])]
         block[:, : self._given], block[:, self._given : -1], block[:, -1] = *rows, weights
-        if not np.vdot(block, block) <= LARGEST**2:
+        distances = (block - self._usual) / self._reach
+        if not np.vdot(distances, distances) <= 1:
             return None
         self._count += len(block)
         return True

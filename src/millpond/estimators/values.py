@@ -7,9 +7,9 @@ import numpy as np
 
 from millpond.arrays import Floats
 from millpond.estimators import sources
+from millpond.kernels.stepping import LARGEST_VALUE
 from millpond.runtime.memory import require_memory
 
-LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 CHECKED_AT_ONCE = 2**20
 
 

@@ -14,7 +14,7 @@ REFUSED, DIVERGED = -3, -4
 # The counters: where to resume, the steps taken, whether `feed_sample` returns a copy of its result, the steps that
 # are left of a cold start, and whether a step is left for another kernel to `commit`.
 SAMPLE, MEMBER, STEPS, COPIES, COLD, TENTATIVE = range(6)
-LARGEST_VALUE = 1e150
+LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 
 SHARED = (
     ("int64", 1),

@@ -143,6 +143,8 @@ def _learn_in_turn(regression: Regression, work: Work, outputs: Floats) -> None:
     def learn(blocks: Iterator[RowBlock]) -> None:
         start = 0
         for block in blocks:
+            if not max(-block.features.min(), block.features.max()) <= LARGEST:
+                raise DivergenceError(f"A row's features pass {LARGEST:g}. Leave it out, or scale the data down.")
             rows = slice(start, start := start + len(block.rows))
             learn_rows(tuple(work), block.rows, np.array(block.targets, order="C"), weights[rows], outputs[rows])
 

@@ -17,6 +17,7 @@ from millpond.descriptions.online import OnlineReadout
 from millpond.descriptions.options import check_number
 from millpond.engine.program import aligned_zeros
 from millpond.engine.terms import padded
+from millpond.errors import DivergenceError
 from millpond.kernels.tiles import TILE
 from millpond.runtime.memory import require_memory
 from millpond.runtime.threads import solver_threads
@@ -57,6 +58,16 @@ class Sums:
     statistics: list[Statistics]
 
     def after(self, regression: Regression, jobs: int) -> "Sums":
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = self._with_rows(regression, jobs)
+            factors = [factor for each in sums.statistics for factor in (each.complete, *each.incomplete)]
+            if not all(
+                np.isfinite(np.vdot(each.triangle.T, each.triangle.T) + each.residual.sum()) for each in factors
+            ):
+                raise DivergenceError("These rows lie so far from the earlier ones that their features overflow.")
+        return sums
+
+    def _with_rows(self, regression: Regression, jobs: int) -> "Sums":
         if regression.rows_per_network > 2 * regression.size:
             added = regression.statistics(jobs)[0]
             with solver_threads(regression.size, jobs):
