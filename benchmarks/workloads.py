@@ -246,7 +246,8 @@ WORKLOADS = {
     "polars": (USUAL, frames(pl.DataFrame)),
     "Many units": (
         [Size(100, 1200), Size(1000, 12_000), Size(10_000, 12_000)],
-        runners(PLAIN, SOME[:4]) | {FLOOR: floor},
+        # So many units overfit at a small ridge, and millpond would refuse the diverging forecast.
+        runners(PLAIN, SOME[:4]) | runners(PLAIN, SOME[:1], ridge=1e-2) | {FLOOR: floor},
     ),
     "Many channels": (
         [Size(100, 1000, 20), Size(500, 5000, 200), Size(1000, 5000, 1000)],
