@@ -59,4 +59,5 @@ nav:
       - model-file.md
       - limits.md
       - benchmarks.md
+      - every-feature.md
       - architecture.md
