@@ -106,7 +106,7 @@ def test_every_option_of_a_description_is_listed_above():
         *(("random_state", value) for value in (-1, "seed")),
         *((name, 100) for name in ("reservoir", "readout", "search")),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: getattr(value, "__name__", str(value))[:30],
 )
 def test_a_bad_value_is_refused_by_name(run, name, value):
     with pytest.raises((ValueError, TypeError), match=name.split("__")[-1]):

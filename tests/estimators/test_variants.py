@@ -145,7 +145,6 @@ def test_an_output_activation_is_fitted_through_its_inverse(name, tmp_path):
         ({"patches": Patches(2, 1, shared=False), "reservoir": ARCHITECTURES["deep"]}, {"channels": 4}),
         ({"patches": Patches(2, 1), "reservoir": ARCHITECTURES["functions"]}, {"channels": 4}),
     ],
-    ids=str,
 )
 def test_way_of_forecasting(options, data, tmp_path):
     check_forecaster(cases.forecaster(**options), tmp_path, **data)
